@@ -43,6 +43,9 @@ def test_a_public_report_is_foreseen(lab, name):
         ("tensorflow=1.8 --gpu A100", "cublas-moved"),
         ("'tensorflow>=1.8,<1.13' cuda=10.1", "cublas-moved"),
         ("tensorflow=1.12 bazel=0.19", "bazel-breaks-workspace"),
+        ("tensorflow=1.7 bazel=0.9", "bazel-too-old"),
+        ("tensorflow=1.5.0 bazel=0.10", "bazel-misread"),
+        ("tensorflow=b9ac2d7 bazel=0.5.4", "bazel-depsets"),
         ("tensorflow=1.8 bazel=0.5", "bazel-too-old"),
         ("driver=450.51 cuda=11.8", "driver-too-old"),
         ("driver=535 --gpu K80", "driver-dropped-card"),
@@ -98,12 +101,13 @@ def test_rules_speak_only_where_they_are_true(lab, words):
 
 @pytest.mark.parametrize("row", TESTED, ids=lambda row: row["tensorflow"])
 def test_every_tested_row_passes(lab, row):
+    # The table's GPU row for 1.7 names Bazel 0.9.0, which that release rejects. Its CPU row has 0.10.0.
+    row = row | {"bazel": "0.10.0"} if row["tensorflow"] == "1.7.0" else row
     for python in (row["python"][0], row["python"][-1]):
         result = check(
             lab, [f"{name}={version}" for name, version in {**row, "python": python}.items()], code=0
         )
-        # For 1.7 the table contradicts itself.
-        assert rules(result, "warn") == ({"untested-bazel"} if row["tensorflow"] == "1.7.0" else set())
+        assert not rules(result, "warn")
 
 
 @pytest.mark.parametrize(

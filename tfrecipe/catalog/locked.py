@@ -42,7 +42,7 @@ def stack_of_nodes(
             traits |= _tensorflow_traits(node)
             if isinstance(node.source, GitPin):
                 for commit in filter(None, map(catalog.commit, [node.source.rev, node.source.commit or ""])):
-                    traits.add(commit.trait)
+                    traits.update(commit.traits)
                     versions.setdefault("tensorflow", commit.version)
     # NVIDIA's wheels are found before any other copy of their libraries.
     for node in packaged:

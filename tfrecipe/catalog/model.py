@@ -84,11 +84,15 @@ class Wheel:
 
 @attrs.frozen(kw_only=True)
 class Commit:
-    """A commit of TensorFlow that rules single out, by its `trait`."""
+    """A commit of TensorFlow whose version is known. Rules can single it out by its `trait`."""
 
     revs: tuple[str, ...]
     version: WantedVersion
-    trait: str
+    trait: str | None = None
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        return (self.trait,) if self.trait else ()
 
 
 @attrs.frozen(kw_only=True)
@@ -107,6 +111,8 @@ class File:
     version: WantedVersion
     for_cuda: WantedVersion | None = None
     variant: str = ""
+    # The version of the wheel that a source archive builds, where that is not `version`.
+    wheel_version: str | None = None
     urls: tuple[Url, ...]
     sha256: Sha256
     size: int | None = None

@@ -61,6 +61,8 @@ class Node:
     run_needs: tuple[NodeName, ...] = ()
     provides: tuple[Provision, ...] = ()
     requires: tuple[PypiSpec, ...] = ()
+    # What the catalog asked of PyPI for this node. Empty stands for its table `implied_building`.
+    specs: tuple[PypiSpec, ...] = ()
     builder: int | None = None
     source: Pin | None = None
     updates: tuple[UrlPin, ...] = ()

@@ -25,6 +25,8 @@ class Filled:
     recipe: Recipe
     # Per component whose source is the catalog's: where its hash comes from, and its variant.
     origins: dict[str, tuple[str, str | None]]
+    # Per component whose PyPI requirements are the catalog's: what the lock must record of them.
+    specs: dict[str, tuple[PypiSpec, ...]]
 
 
 def fill(wishes: Wishes, chosen: Chosen, old: Mapping[str, Node]) -> Filled:
@@ -49,6 +51,7 @@ class _Filler:
         self.components, self.holders = dict(wishes.recipe.components), dict(wishes.holders)
         self.target = wishes.recipe.target
         self.origins: dict[str, tuple[str, str | None]] = {}
+        self.specs: dict[str, tuple[PypiSpec, ...]] = {}
 
     def filled(self) -> Filled:
         tensorflow = self.wishes.tensorflow
@@ -71,7 +74,7 @@ class _Filler:
             self._link("tensorflow", run_needs=self._names(added))
         components = dict(sorted(self.components.items()))
         recipe = attrs.evolve(self.wishes.recipe, components=components, target=self.target)
-        return Filled(recipe=recipe, origins=self.origins)
+        return Filled(recipe=recipe, origins=self.origins, specs=self.specs)
 
     def _holder(self, role: str, **first: object) -> Name:
         if role not in self.holders:
@@ -190,21 +193,44 @@ class _Filler:
             self._set("tensorflow", version=self.wishes.commit.version)
         if build.targets or not release:
             return
-        if file := self.wishes.catalog_file("tensorflow"):
-            release = file.version
-        exact = (
-            self.chosen["tensorflow"].supply or self.wishes.catalog_file("tensorflow")
-        ) and "-" not in release
+        supply = self.chosen["tensorflow"].supply
+        file = supply if isinstance(supply, File) else self.wishes.catalog_file("tensorflow")
+        release = file.version if file else release
+        if locked := self._locked_source_build():
+            provides, requires = locked.provides, locked.requires
+        else:
+            wheel_version = file and "-" not in release and (file.wheel_version or release)
+            provides = (Provision(f"tensorflow=={wheel_version}" if wheel_version else "tensorflow"),)
+            requires = requirements("running", release) or ()
         if component.provides is None:
-            self._set(
-                "tensorflow", provides=(Provision(f"tensorflow=={release}" if exact else "tensorflow"),)
-            )
+            self._set("tensorflow", provides=provides)
         if component.requires is None:
-            self._set("tensorflow", requires=requirements("running", release))
+            self._set("tensorflow", requires=requires)
         if not component.run_needs:
             self._link("tensorflow", run_needs=self._names(NVIDIA_ROLES))
-        has_packages = any(self.components[need].pypi for need in component.needs)
-        if not has_packages and (tools := requirements("building", release)):
-            # In TensorFlow's own group, so that it runs with the NumPy that it was compiled against.
-            packages = Component(pypi=tools, group=component.group, as_of=component.as_of)
-            self._link("tensorflow", needs=[self._add(f"{self.holders['tensorflow']}-tools", packages)])
+        if not any(self.components[need].pypi for need in component.needs):
+            self._add_build_packages(component, release, kept=locked is not None)
+
+    def _locked_source_build(self) -> Node | None:
+        """Return TensorFlow's node in the last lock, if it builds the wheel of the same release."""
+        component, node = self.components[self.holders["tensorflow"]], self.old.get("tensorflow")
+        if not (node and node.provides and isinstance(node.build, TensorflowBuild)):
+            return None
+        same_version = node.version == versions.named_version(component.version or "*")
+        same_file = component.sha256 in (None, getattr(node.source, "sha256", None))
+        return node if same_version and same_file else None
+
+    def _add_build_packages(self, tensorflow: Component, release: str, kept: bool) -> None:
+        name = f"{self.holders['tensorflow']}-tools"
+        implied = requirements("implied_building", release)
+        if kept and (locked := self.wishes.locked.get(name)):
+            specs = locked.specs or implied
+        else:
+            specs = requirements("building", release)
+        if not specs:
+            return
+        if specs != implied:
+            self.specs[name] = specs
+        # In TensorFlow's own group, so that it runs with the NumPy that it was compiled against.
+        packages = Component(pypi=specs, group=tensorflow.group, as_of=tensorflow.as_of)
+        self._link("tensorflow", needs=[self._add(name, packages)])

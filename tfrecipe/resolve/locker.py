@@ -56,8 +56,9 @@ def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: T
     for name, component in recipe.components.items():
         evidence, variant = resolution.filled.origins.get(name, (None, None))
         prebuilt = component.prebuilt and not component.pypi
+        specs = resolution.filled.specs.get(name, ())
         nodes[NodeName(name)] = attrs.evolve(
-            nodes[NodeName(name)], catalog=evidence, variant=variant, prebuilt=prebuilt
+            nodes[NodeName(name)], catalog=evidence, variant=variant, prebuilt=prebuilt, specs=specs
         )
     python, target = find_python(nodes), _target(recipe, catalog)
     known = stack_of_nodes({str(name): node for name, node in nodes.items()}, target, catalog)

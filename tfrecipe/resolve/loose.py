@@ -103,7 +103,7 @@ def _base(words: Words, catalog: Catalog) -> Stack:
     else:
         traits |= {OFFICIAL} if words.project == "tensorflow-cpu" else {OFFICIAL, WHEEL}
     if tensorflow and tensorflow.rev and (commit := catalog.commit(tensorflow.rev)):
-        traits.add(commit.trait)
+        traits.update(commit.traits)
     said: dict[str, str] = {}
     for name, word in words.named.items():
         if name not in roles() and name != CPU and word.version:

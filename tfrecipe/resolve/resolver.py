@@ -48,12 +48,10 @@ def resolve(
     excused: Collection[str] = (),
 ) -> Resolution:
     """Raises ConflictError. `excused` rules are passed over, like the waived ones."""
-    wishes = Wishes(recipe, catalog)
-    old = {
-        node.role: node
-        for name, node in (previous.components if previous else {}).items()
-        if node.role and not upgrades(name)
-    }
+    nodes = previous.components if previous else {}
+    locked = {str(name): node for name, node in nodes.items() if not upgrades(name)}
+    wishes = Wishes(recipe, catalog, locked)
+    old = {node.role: node for node in locked.values() if node.role}
     question = _question(wishes, old, upgrades, {*recipe.waive, *excused})
     if (chosen := question.search(offers.preference).solve()) is None:
         raise explain(question, list(_choices(wishes, question))).error()

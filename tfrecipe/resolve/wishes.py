@@ -1,9 +1,10 @@
 """What a recipe says of its stack, before anything is chosen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+import attrs
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -15,9 +16,10 @@ from tfrecipe.catalog.roles import NVIDIA_ROLES, roles
 from tfrecipe.catalog.spans import is_span
 from tfrecipe.catalog.stack import COMPILES, OFFICIAL, SOURCE, WHEEL, Stack, cpu_traits
 from tfrecipe.lockfile.builds import TensorflowBuild
-from tfrecipe.lockfile.model import MAIN_GROUP
+from tfrecipe.lockfile.model import MAIN_GROUP, Node
+from tfrecipe.lockfile.pins import GitPin
 from tfrecipe.recipe.model import Component, Recipe
-from tfrecipe.schema.values import Name
+from tfrecipe.schema.values import Name, WantedVersion
 
 _CONDA_SUPPLIERS = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "python": "python"}
 
@@ -29,8 +31,9 @@ def is_open(component: Component) -> bool:
 
 
 class Wishes:
-    def __init__(self, recipe: Recipe, catalog: Catalog) -> None:
-        self.recipe, self.catalog = recipe, catalog
+    def __init__(self, recipe: Recipe, catalog: Catalog, locked: Mapping[str, Node]) -> None:
+        """Read a recipe beside `locked`, the nodes of its last lock that are not being upgraded."""
+        self.recipe, self.catalog, self.locked = recipe, catalog, locked
         self.holders: dict[str, Name] = {c.role: name for name, c in recipe.components.items() if c.role}
         self.tensorflow = self.component("tensorflow")
 
@@ -56,7 +59,14 @@ class Wishes:
 
     @cached_property
     def commit(self) -> Commit | None:
-        return self.catalog.commit(self.tensorflow.rev) if self.tensorflow and self.tensorflow.rev else None
+        """Return what the catalog knows of TensorFlow's revision. A locked one keeps its locked version."""
+        tensorflow = self.tensorflow
+        if not (tensorflow and tensorflow.rev and (known := self.catalog.commit(tensorflow.rev))):
+            return None
+        node = self.locked.get(self.holders["tensorflow"])
+        if node and isinstance(node.source, GitPin) and node.source.rev == tensorflow.rev:
+            return attrs.evolve(known, version=WantedVersion(node.version)) if node.version else None
+        return known
 
     @cached_property
     def tensorflow_version(self) -> str | None:
@@ -75,7 +85,7 @@ class Wishes:
         elif tensorflow and not (
             tensorflow.pypi or tensorflow.conda or tensorflow.host or _is_wheel(tensorflow)
         ):
-            found |= {SOURCE, *([self.commit.trait] if self.commit else [])}
+            found |= {SOURCE, *(self.commit.traits if self.commit else ())}
         return frozenset(found)
 
     @cached_property
