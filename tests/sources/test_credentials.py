@@ -12,6 +12,8 @@ from tests.support.lab import HOST_PYTHON
 from tests.support.registries import CondaChannel, PypiIndex
 from tests.support.server import Server, status
 from tfrecipe.errors import redacted
+from tfrecipe.events import Reporter
+from tfrecipe.sources.logins import Logins
 
 SECRET = "hunter2x"
 TOKEN = base64.b64encode(f"me:{SECRET}".encode()).decode()
@@ -118,6 +120,53 @@ def test_an_image_registry(lab, server, other, run, login, monkeypatch):
     lab.recipe('[components]\nsystem.image = "lab/base:stable"\na.build.run = "true"')
     run("fetch")
     assert {headers["Authorization"] for headers in other.asked_for("/layer")} == {None}
+
+
+def issue_tokens_to(service, login):
+    def answer(request):
+        if request.headers["Authorization"] == login:
+            request.send(200, b'{"token": "sesame"}')
+        else:
+            request.send(401)
+
+    service.serve("/token?service=test", answer)
+
+
+def test_a_token_service_on_another_host_gets_its_registrys_login(lab, server, run, login, monkeypatch):
+    monkeypatch.setenv("TFRECIPE_IMAGE_URL", login(server.url("/")))
+    lab.recipe('[components]\nsystem.image = "lab/base:stable"\na.build.run = "true"')
+    with Server("127.0.0.2") as service:
+        publish(server, [DATA], token_server=service)
+        issue_tokens_to(service, BASIC)
+        run("fetch")
+    assert sha256(DATA) in lab.stored("downloads")
+
+
+def test_a_token_services_own_login_comes_first(lab, server, other, run, monkeypatch):
+    netrc = f"machine 127.0.0.1 login me password {SECRET}\nmachine 127.0.0.2 login you password own\n"
+    monkeypatch.setenv("NETRC", str(lab.write("netrc", netrc)))
+    image, _ = publish(server, [DATA], token_server=other)
+    issue_tokens_to(other, f"Basic {base64.b64encode(b'you:own').decode()}")
+    lab.recipe(f'components.system.image = "{image}"')
+    run("lock")
+
+
+def test_a_host_that_a_registry_redirects_to_cannot_ask_for_its_login(
+    lab, server, other, run, login, monkeypatch
+):
+    challenge = status(401, WWW_Authenticate=f'Bearer realm="{other.url("/token")}",service="test"')
+    server.serve("/v2/lab/base/manifests/stable", status(307, Location=other.serve("/moved", challenge)))
+    monkeypatch.setenv("TFRECIPE_IMAGE_URL", login(server.url("/")))
+    lab.recipe('components.system.image = "lab/base:stable"')
+    run("lock", code=4)
+    assert [headers["Authorization"] for headers in other.asked_for("/token?service=test")] == [None]
+
+
+@pytest.mark.parametrize(("scheme", "headers"), [("https", {"Authorization": BASIC}), ("http", {})])
+def test_a_secure_registrys_login_goes_only_to_a_secure_token_service(scheme, headers):
+    logins = Logins(Reporter())
+    registry, _ = logins.taken_from(with_login("https://127.0.0.1/v2/"), {})
+    assert logins.for_token_service(registry, f"{scheme}://127.0.0.2/token") == headers
 
 
 def test_a_git_server(lab, server, other, run, monkeypatch):

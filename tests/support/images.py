@@ -32,13 +32,14 @@ def base_layer():
     return tar(members, "")
 
 
-def publish(server, layers, variables=("PATH=/usr/bin",), repository="lab/base"):
+def publish(server, layers, variables=("PATH=/usr/bin",), repository="lab/base", token_server=None):
     """Returns the image's name and the digest of its index, in which another platform comes first."""
+    token_server = token_server or server
 
     def guarded(data, needs_accept=False):
         def answer(request):
             if request.headers["Authorization"] != "Bearer sesame":
-                challenge = f'Bearer realm="{server.url("/token")}",service="test"'
+                challenge = f'Bearer realm="{token_server.url("/token")}",service="test"'
                 request.send(401, b"", {"WWW-Authenticate": challenge})
             elif needs_accept and "oci.image" not in request.headers.get("Accept", ""):
                 request.send(404)
@@ -52,7 +53,7 @@ def publish(server, layers, variables=("PATH=/usr/bin",), repository="lab/base")
             server.serve(f"/v2/{repository}/{kind}/{reference}", guarded(data, kind == "manifests"))
         return {"digest": f"sha256:{sha256(data)}", "size": len(data)}
 
-    server.serve("/token?service=test", status(200, b'{"token": "sesame"}'))
+    token_server.serve("/token?service=test", status(200, b'{"token": "sesame"}'))
     config = add("blobs", json.dumps({"config": {"Env": list(variables)}}).encode())
     manifest = add(
         "manifests",

@@ -228,7 +228,12 @@ class _Registry:
                 if error.status != 401 or not error.challenge.lower().startswith("bearer"):
                     raise
                 terms = dict(re.findall(r'(\w+)="([^"]*)"', error.challenge))
-                answer = json.loads(self._get(f"{terms.pop('realm')}?{urlencode(terms)}", {}))
+                service = f"{terms.pop('realm')}?{urlencode(terms)}"
+                # After a redirect the challenge is another host's, which must not get the registry's login.
+                login = self.context.network.logins.for_token_service(
+                    error.challenger, self.context.settings.rewritten(service)
+                )
+                answer = json.loads(self._get(service, login))
                 return request({"Authorization": f"Bearer {answer.get('token') or answer['access_token']}"})
         except (TransferError, ValueError, KeyError, AttributeError) as error:
             hint = "Check the network and ~/.netrc, or set `image_url` to a registry that has the image."

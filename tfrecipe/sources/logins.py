@@ -45,9 +45,24 @@ class Logins:
         return plain, lambda host, _: by_host.get(host)
 
     def authorize(self, request: "httpx.Request") -> None:
-        url = request.url
-        if login := self._by_origin.get(_origin(str(url))) or self._netrc.get(url.host):
+        if login := self._login_for(str(request.url)):
             request.headers.setdefault("Authorization", login)
+
+    def for_token_service(self, registry: str, service: str) -> dict[str, str]:
+        """Return the headers that log in to the token service that an image registry names.
+
+        The service checks passwords on the registry's behalf, so it gets the registry's login unless it has
+        one of its own. A login that travels to the registry encrypted is never sent on in the clear.
+        """
+        login = self._login_for(registry)
+        is_downgrade = _origin(registry)[0] == "https" and _origin(service)[0] != "https"
+        if not login or is_downgrade or self._login_for(service) or urlsplit(service).username:
+            return {}
+        return {"Authorization": login}
+
+    def _login_for(self, url: str) -> str | None:
+        origin = _origin(url)
+        return self._by_origin.get(origin) or self._netrc.get(origin[1])
 
     @cached_property
     def _netrc(self) -> dict[str, str]:

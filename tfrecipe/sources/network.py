@@ -38,7 +38,8 @@ class TransferError(Exception):
     def __init__(self, reason: str, passing: bool = False, wait: float = 0, status: int = 0) -> None:
         super().__init__(redacted(reason))
         self.passing, self.wait, self.status = passing, wait, status
-        self.challenge = ""
+        # The WWW-Authenticate header, and the URL that sent it, after any redirects.
+        self.challenge = self.challenger = ""
 
 
 class Page(NamedTuple):
@@ -155,6 +156,7 @@ class Network:
                         reason += f"; it asks for a pause of {wait:.0f} s"
                     failure = TransferError(reason, status in _PASSING_STATUSES, wait, status)
                     failure.challenge = response.headers.get("WWW-Authenticate", "")
+                    failure.challenger = str(response.url)
                     raise failure
                 yield response
         except httpx.ConnectTimeout as error:
