@@ -22,8 +22,7 @@ from tfrecipe.errors import MachineError
 from tfrecipe.events import Reporter
 from tfrecipe.lockfile.model import Lock
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
-from tfrecipe.sources.base import Context, Input
-from tfrecipe.sources.download import Download
+from tfrecipe.sources.base import Context
 from tfrecipe.sources.kinds import inputs_of
 from tfrecipe.text import counted
 
@@ -64,6 +63,13 @@ def refuse_without_room(plan: Plan, context: Context) -> None:
         context.reporter.warn(f"{finding.message}. {finding.fix}")
 
 
+def warn_of_full_disk(plan: Plan, context: Context) -> None:
+    """Tell a dry run what the disk check of a real run would find."""
+    for finding in room_findings(plan, context):
+        if "disk" in finding.components and finding.rule not in plan.lock.waive:
+            context.reporter.warn(f"{finding.message}. {finding.fix}")
+
+
 def room_findings(plan: Plan, context: Context) -> Iterator[Finding]:
     """Sizes are those that the lock records, so this touches no network."""
     steps = [*plan.missing, *plan.rebuilds]
@@ -78,8 +84,9 @@ def room_findings(plan: Plan, context: Context) -> Iterator[Finding]:
     }
     builds = {step.name: step.node.build for step in steps if step.node.build}
     demand = room.Demand(
-        download=sum(map(_size, missing)),
-        unpack=sum(map(_size, unpacked.values())),
+        download=sum(one.size or 0 for one in missing),
+        unpack=sum(one.size or 0 for one in unpacked.values()),
+        unsized=sum(one.size is None for one in unpacked.values()),
         results=len(steps),
         job_memory={
             name: (build.job_memory_mb or BUILDERS[build.kind].job_memory_mb) << 20
@@ -91,10 +98,6 @@ def room_findings(plan: Plan, context: Context) -> Iterator[Finding]:
     if builds and settings.build_dir:
         yield from room.disk_findings(probe_disk(settings.build_dir, False), room.Demand(results=len(builds)))
     yield from room.memory_findings(machine.usable_memory(), machine.swap_size(), demand)
-
-
-def _size(wanted: Input) -> int:
-    return (wanted.size or 0) if isinstance(wanted, Download) else 0
 
 
 def warn_of_unprovided(assembly: Assembly, activation: Activation, lock: Lock, reporter: Reporter) -> None:

@@ -141,6 +141,10 @@ class _Realization:
         for step in self.plan.rebuilds:
             step.status = planning.PLANNED
         here = [step for step in self.plan.missing if not step.offered]
+        if here:
+            from tfrecipe.api.fitness import warn_of_full_disk
+
+            warn_of_full_disk(self.plan, self.context)
         for step in here:
             self.reasons[step.name] += [f"pending: {reason}" for reason in step.node.pending]
         inputs = still_to_fetch([step.node for step in here], self.isolation, self.context)

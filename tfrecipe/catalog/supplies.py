@@ -27,6 +27,7 @@ class Image:
     version: str
     gcc: str
     glibc: str
+    size: int
     evidence: str
 
 

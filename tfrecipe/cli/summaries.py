@@ -8,10 +8,12 @@ from tfrecipe.environment.testing import TestResult
 from tfrecipe.text import counted, human_size
 
 
-def total_of(files: Sequence[Fetch]) -> str:
+def total_of(files: Sequence[Fetch], more_to_come: bool = False) -> str:
+    """Return the number and size of files, and say so where the size is only a lower bound."""
     unknown = sum(file.size is None for file in files)
     size = human_size(sum(file.size or 0 for file in files))
-    return f"{counted(len(files), 'file')}, {size}" + (f" and {unknown} of unknown size" if unknown else "")
+    total = f"{counted(len(files), 'file')}, {'at least ' if unknown or more_to_come else ''}{size}"
+    return total + (f" ({unknown} of unknown size)" if unknown else "")
 
 
 def print_tests(results: Sequence[TestResult]) -> None:

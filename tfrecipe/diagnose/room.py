@@ -7,7 +7,7 @@ import attrs
 from tfrecipe.catalog.judging import Finding
 from tfrecipe.catalog.model import REFUSE, WARN
 from tfrecipe.diagnose.disks import Disk
-from tfrecipe.text import human_size
+from tfrecipe.text import counted, human_size
 
 # Toolchains and wheels unpack to three to five times their size, in files of about 50 kB.
 _UNPACKED, _FILE_SIZE = 4, 50_000
@@ -33,6 +33,8 @@ class Demand:
 
     download: int = 0
     unpack: int = 0
+    # How many files are in neither total, because their size is not on record.
+    unsized: int = 0
     results: int = 0
     job_memory: dict[str, int] = attrs.Factory(dict)
 
@@ -46,8 +48,11 @@ def disk_findings(disk: Disk, demand: Demand) -> Iterator[Finding]:
         left = "your quota leaves" if disk.room == disk.quota_bytes else "it has"
         certain = disk.room <= least
         need = f"at least {human_size(least)}, and " if certain else ""
+        uncounted = [f"{counted(demand.unsized, 'file')} of unknown size"] if demand.unsized else []
+        uncounted += ["what the builds write"] if demand.job_memory else []
+        caveat = f" (a lower bound, without {' and '.join(uncounted)})" if uncounted else ""
         message = (
-            f"the work needs {need}about {human_size(likely)} in {disk.path}, "
+            f"the work needs {need}about {human_size(likely)} in {disk.path}{caveat}, "
             f"but {left} {human_size(disk.room)}"
         )
         yield _finding("disk-space", REFUSE if certain else WARN, "disk", message, _MOVE)

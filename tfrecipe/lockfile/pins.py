@@ -184,6 +184,7 @@ class ImagePin:
 
     image: ImageName
     sha256: Sha256 | None = None
+    size: int | None = None
     pending: str | None = None
 
     def identity(self) -> dict[str, object]:

@@ -13,6 +13,7 @@ from tfrecipe.catalog.supplies import CondaOffer, Image, requirements, supplies
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.builds import ScriptBuild, TensorflowBuild
 from tfrecipe.lockfile.model import Node
+from tfrecipe.lockfile.pins import UrlPin
 from tfrecipe.recipe.model import Component, Recipe, Update
 from tfrecipe.resolve.offers import UPDATE
 from tfrecipe.resolve.search import Chosen, Option
@@ -72,9 +73,25 @@ class _Filler:
                 role for role in NVIDIA_ROLES if role in self.holders and role not in self.wishes.holders
             ]
             self._link("tensorflow", run_needs=self._names(added))
-        components = dict(sorted(self.components.items()))
+        components = {name: self._with_sizes(name, self.components[name]) for name in sorted(self.components)}
         recipe = attrs.evolve(self.wishes.recipe, components=components, target=self.target)
         return Filled(recipe=recipe, origins=self.origins, specs=self.specs)
+
+    def _with_sizes(self, name: str, component: Component) -> Component:
+        """Give the catalog's size to each file that the recipe spells out and the last lock does not hold."""
+        old = self.wishes.locked.get(name)
+        locked = (
+            {pin.sha256 for pin in (old.source, *old.updates) if isinstance(pin, UrlPin)} if old else set()
+        )
+
+        def size_of(file: Component | Update) -> int | None:
+            if file.size is not None or not (component.role and file.sha256) or file.sha256 in locked:
+                return file.size
+            known = self.wishes.catalog.files(component.role)
+            return next((other.size for other in known if other.sha256 == file.sha256 and other.size), None)
+
+        updates = tuple(attrs.evolve(update, size=size_of(update)) for update in component.updates)
+        return attrs.evolve(component, size=size_of(component), updates=updates)
 
     def _holder(self, role: str, **first: object) -> Name:
         if role not in self.holders:

@@ -76,6 +76,10 @@ class Input(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def size(self) -> int | None:
+        """Return the bytes that the lock records for it. Unlike `measure`, this asks no server."""
+
     def is_fetched(self, store: Store) -> bool: ...
 
     def parts(self, store: Store) -> Sequence[Path | Entry]:

@@ -46,6 +46,10 @@ class _Checkout:
     def name(self) -> str:
         return f"{self.pin.url} at {self.pin.rev}"
 
+    @property
+    def size(self) -> None:
+        return None
+
     def is_fetched(self, store: Store) -> bool:
         return tree_entry(self.pin.tree, store).exists()
 

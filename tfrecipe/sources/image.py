@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import attrs
 
+from tfrecipe.catalog.supplies import supplies
 from tfrecipe.digest import Sha256, hash_bytes
 from tfrecipe.errors import FetchError, redacted
 from tfrecipe.lockfile.pins import ImagePin, Pin
@@ -80,6 +81,10 @@ class _Image:
     def name(self) -> str:
         return f"{self.pin.image}@sha256:{self.pin.sha256}"
 
+    @property
+    def size(self) -> int | None:
+        return self.pin.size
+
     def blobs(self, read: Callable[[Sha256], bytes]) -> list[tuple[Sha256, int]]:
         """The configuration, then the layers from the bottom up. `read` gives a manifest."""
         assert self.pin.sha256
@@ -117,6 +122,8 @@ class _Image:
         return [*manifests, *blobs]
 
     def measure(self, context: Context) -> int | None:
+        if self.size is not None:
+            return self.size
         try:
             return sum(
                 size for _, size in self.blobs(_Registry(self.pin.image, context, patient=False).manifest)
@@ -155,8 +162,11 @@ def pin_image(component: Component, previous: Pin | None, pinning: Pinning) -> I
     name, _, digest = component.image.partition("@sha256:")
     pin = ImagePin(image=ImageName(name), sha256=Sha256(digest) or None)
     old = previous if isinstance(previous, ImagePin) and previous.image == name else None
-    if pin.sha256 or (old and (old.sha256 or pinning.checking)):
-        return pin if pin.sha256 or not old else old
+    if pin.sha256:
+        # A locked image stays as it is, with or without a size.
+        return old if old and old.sha256 == pin.sha256 else attrs.evolve(pin, size=_known_size(pin.sha256))
+    if old and (old.sha256 or pinning.checking):
+        return old
     pinning.about_to_ask(f"{name} has no digest yet")
     try:
         return attrs.evolve(pin, sha256=hash_bytes(_Registry(name, pinning.context).manifest(None)))
@@ -164,6 +174,10 @@ def pin_image(component: Component, previous: Pin | None, pinning: Pinning) -> I
         if old or pinning.allow_pending:
             return attrs.evolve(pin, pending=f"the registry of {name} could not be reached")
         raise
+
+
+def _known_size(sha256: Sha256) -> int | None:
+    return next((image.size for image in supplies().image if image.image.endswith(sha256)), None)
 
 
 class _Registry:

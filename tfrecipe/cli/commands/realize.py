@@ -74,7 +74,7 @@ def _print(result: RealizeResult, arguments: Namespace) -> None:
 
 def _print_plan(result: RealizeResult) -> None:
     if result.downloads:
-        print(f"Would download {total_of(result.downloads)}:")
+        print(f"Would download {total_of(result.downloads, more_to_come=bool(result.bazel_downloads))}:")
     for download in sorted(result.downloads, key=lambda download: -(download.size or 0)):
         print(f"  {human_size(download.size):>12}  {download.name}")
     if result.bazel_downloads:
