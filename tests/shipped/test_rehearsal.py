@@ -14,7 +14,6 @@ from tests.support import vendor
 from tests.support.archives import Program, sha256, tar
 from tests.support.images import base_layer, publish
 from tests.support.lab import REPOSITORY
-from tests.support.registries import wheel
 from tests.support.server import status
 
 pytestmark = pytest.mark.xdist_group("rehearsal")
@@ -63,7 +62,7 @@ ERAS = {
         "mentions": "github.com/nvidia/nccl",
     },
     "tf-a23f5d7-cuda8.0": {
-        "version": "0.10.0",
+        "version": "1.1.0rc0",
         "prompts": [*COMMON, "TF_NEED_GCP"],
         "features": {},
         "script": "configure",
@@ -116,7 +115,6 @@ def source_tree(era, server):
         "configure": f"# {names}\n" * (era["script"] == "configure") + '"$PYTHON_BIN_PATH" stand_in.py\n',
     }
     if era["script"] == "configure":
-        files["configure"] = "type -p swig || exit 1\n" + files["configure"]
         del files["configure.py"]
     return tar({f"tensorflow/{name}": text for name, text in files.items()})
 
@@ -138,8 +136,6 @@ def rehearse(name, real_store, server, code=0, **changes):
     }
     if "nccl" in shipped:
         files["nccl"] = vendor.nccl_archive(shipped["nccl"].version)
-    if "protobuf" in shipped:
-        files["protobuf"] = wheel("protobuf", "3.0.0b2.post2")
     image = publish(server, [base_layer(), tar({"bin/gcc": Program("#!/bin/sh\necho 5.4.0\n")})])
     lines = [f'extends = "{name}"', "[components]", f'system.image = "{"@".join(image)}"']
     for component, data in files.items():
@@ -227,7 +223,7 @@ def test_tensorflow_1_13(real_store, server):
 
 
 @pytest.mark.heavy
-def test_tensorflow_of_2016(real_store, server):
+def test_tensorflow_1_1(real_store, server):
     told = rehearse("tf-a23f5d7-cuda8.0", real_store, server)
     words = ["-c", "opt", *(f"--copt={flag}" for flag in AVX.split())]
     holds(told, words, TF_CUDA_VERSION="8.0", TF_CUDNN_VERSION="5", TF_CUDA_COMPUTE_CAPABILITIES="5.2,6.1")
