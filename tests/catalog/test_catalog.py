@@ -71,6 +71,47 @@ def test_a_card_is_found_as_people_type_it(typed, name):
     assert find_card(typed, cards()).name == name
 
 
+@pytest.mark.parametrize(
+    ("printed", "capability"),
+    [
+        ("Tesla V100-DGXS-32GB", "7.0"),
+        ("Tesla V100-FHHL-16GB", "7.0"),
+        ("Tesla V100S-PCIE-32GB", "7.0"),
+        ("Tesla PG503-216", "7.0"),
+        ("NVIDIA GeForce RTX 4090 D", "8.9"),
+        ("NVIDIA GeForce RTX 5090 D v2", "12.0"),
+        ("NVIDIA GeForce RTX 3050 Laptop GPU", "8.6"),
+        ("NVIDIA GeForce RTX 3050 A Laptop GPU", "8.9"),
+        ("NVIDIA H20", "9.0"),
+        ("NVIDIA H20-3e", "9.0"),
+        ("NVIDIA L20", "8.9"),
+        ("NVIDIA GH200 144G HBM3e", "9.0"),
+        ("NVIDIA A100-PG509-200", "8.0"),
+        ("NVIDIA RTX 4000 SFF Ada Generation", "8.9"),
+        ("NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition", "12.0"),
+        ("GRID T4-8Q", "7.5"),
+        ("GRID A100DX-1-10C", "8.0"),
+        ("GRID RTX6000P-4Q", "7.5"),
+        ("NVIDIA RTX6000-Ada-48Q", "8.9"),
+        ("NVIDIA RTX 6000D-2-84", "12.0"),
+        ("NVIDIA L40S-24Q", "8.9"),
+        ("NVIDIA H100XM-1-10CME", "9.0"),
+        ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", "8.0"),
+        ("NVIDIA A100-PCI...", "8.0"),
+        ("GPU 0: Tesla T4 (UUID: GPU-00000000-0000-0000-0000-000000000000)", "7.5"),
+        ("K-80", "3.7"),
+        ("RTX 3000", "7.5"),
+    ],
+)
+def test_a_card_is_found_as_nvidia_smi_prints_it(printed, capability):
+    assert find_card(printed, cards()).capability == capability
+
+
+@pytest.mark.parametrize("name", ["GRID T9-8Q", "GeForce GT 630 OEM", "GeForce GTX 750 v2", "RTX 4500"])
+def test_a_name_that_may_be_another_chip_is_not_guessed(lab, name):
+    assert lab.cli("check", "--json", "--gpu", name, code=2).json["error"]["code"] == "no-card"
+
+
 def test_every_card_is_found_by_its_own_name_and_an_ambiguous_one_lists_candidates():
     assert all(find_card(name, cards()).name == name for name in cards())
     with pytest.raises(ValueError, match=r"Quadro RTX 6000 .*RTX 6000 Ada"):

@@ -13,7 +13,7 @@ def test_all_faults_are_reported_at_once_with_line_key_and_nearest_name(lab):
         """
         descripton = "x"
         [target]
-        gpus = ["Tesla K8O"]
+        gpus = ["Telsa K80"]
 
         [components.tool]
         urls = ["http://127.0.0.1/tool.tar.gz"]
