@@ -28,7 +28,7 @@ def test_set_fills_in_url_and_hash_and_keeps_comments(lab, layout):
     lab.recipe(LAYOUTS[layout])
     lab.cli("set", "cuda=9.2")
     cuda = components(lab)["cuda"]
-    assert (cuda["version"], cuda["sha256"][:16], cuda.get("size")) == ("9.2.148", CUDA_9_2, None)
+    assert (cuda["version"], cuda["sha256"][:16], cuda.get("size")) == ("9.2.148", CUDA_9_2, 1757268179)
     assert "cuda_9.2.148" in str(cuda.get("urls") or cuda["url"])
     assert written(lab).startswith("# ours\n")
     assert "# keep" in written(lab)
