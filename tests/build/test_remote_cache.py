@@ -16,7 +16,7 @@ from tfrecipe.build.relay import Relay
 from tfrecipe.config import Settings
 from tfrecipe.events import Reporter
 from tfrecipe.files import remove_tree
-from tfrecipe.lockfile.keys import state_key
+from tfrecipe.lockfile.keys import remote_cache_key
 from tfrecipe.sources.network import Network
 
 HASH = "ab" * 32
@@ -76,7 +76,7 @@ def test_a_second_store_gets_the_first_ones_bytes_and_rebuild_does_not(lab, tmp_
         (opening,) = record(first)["openings"]
         assert (opening["url"], opening["upload"]) == (cache.url("/bazel/"), True)
         assert f"can read and write Bazel's remote cache, {opening['url']}{opening['space']}/" in first.err
-        assert opening["space"] == state_key(record(first)["inputs"])
+        assert opening["space"] == remote_cache_key(record(first)["inputs"])
         assert {path.name for path in tmp_path.glob("cache/bazel/*")} == {opening["space"]}
         assert (first.path("app") / "probe.txt").read_text() == ""
         assert "hunter2" not in first.out + first.err

@@ -10,14 +10,14 @@ from tfrecipe.build.plan import Step
 from tfrecipe.digest import hash_bytes
 from tfrecipe.errors import MachineError
 from tfrecipe.files import remove_tree
-from tfrecipe.lockfile.keys import state_key
+from tfrecipe.lockfile.keys import remote_cache_key, state_key
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.pins import HostPin
 from tfrecipe.prefix.overlay import place
 from tfrecipe.prefix.search import SYSTEM_PREFIXES, Root
 from tfrecipe.prefix.wheels import installed_wheels_of
 from tfrecipe.sandbox import apptainer, bubblewrap
-from tfrecipe.sandbox.job import Job, Mount
+from tfrecipe.sandbox.job import NONE, Job, Mount
 from tfrecipe.schema.structure import converter, unstructure
 from tfrecipe.sources import image
 from tfrecipe.sources.base import Context
@@ -50,8 +50,26 @@ def builds_folder(context: Context) -> Path:
 
 
 def workspace_folder(step: Step, context: Context) -> Path:
-    """The same after an edit to the source, so that Bazel sees the same paths and failures do not pile up."""
-    return builds_folder(context) / f"{state_key(step.inputs)[:20]}-{step.name}"
+    """Return the folder of a build.
+
+    It is the same after an edit to the source or to Bazel's flags, so that Bazel sees the same paths and
+    failures do not pile up.
+    """
+    builds = builds_folder(context)
+    folder, former = builds / f"{state_key(step.inputs)[:20]}-{step.name}", _former_folder(step, context)
+    # State cannot take the new name if that is in use, or if Bazel ran unisolated and recorded its real path.
+    if _state_of(former).is_dir() and (step.isolation == NONE or _state_of(folder).is_dir()):
+        return former
+    return folder
+
+
+def _former_folder(step: Step, context: Context) -> Path:
+    """Return the folder that older releases of tfrecipe used, whose name depends on the flags too."""
+    return builds_folder(context) / f"{remote_cache_key(step.inputs)[:20]}-{step.name}"
+
+
+def _state_of(folder: Path) -> Path:
+    return folder.parent / "state" / folder.name
 
 
 class Workspace:
@@ -65,8 +83,7 @@ class Workspace:
         self.src, self.tools, self.tmp = (
             self._place(name, self.folder / name) for name in ("src", "tools", "tmp")
         )
-        kept_state = builds_folder(context) / "state" / self.folder.name
-        self.state = self._place("state", self.folder / "state" if fresh_state else kept_state)
+        self.state = self._place("state", self.folder / "state" if fresh_state else _state_of(self.folder))
         out = f"{self.deps}/{step.name}"
         self.out = Place(self.folder / "out" if runner else Path(out), out)
         self.needs: list[Root] = []
@@ -82,6 +99,8 @@ class Workspace:
 
     def prepare(self, with_state: bool) -> None:
         remove_tree(self.folder)
+        if with_state and self.state.path == _state_of(self.folder):
+            self._adopt_former_state()
         for writable in (self.src, self.tmp, self.out, *([self.state] if with_state else [])):
             writable.path.mkdir(parents=True, exist_ok=True)
             self._mounts.append(Mount(writable.path, writable.seen_at, writable=True))
@@ -102,6 +121,16 @@ class Workspace:
                         Root(Node(), wheel.path, self._show(f"{need.name}@wheel{index}", wheel))
                     )
         self._name_python()
+
+    def _adopt_former_state(self) -> None:
+        """Rename the state that an older tfrecipe kept for this build, so that it outlives a changed flag."""
+        former = _former_folder(self.step, self.context)
+        if self.state.path.exists() or not _state_of(former).is_dir():
+            return
+        with self.context.store.locked(f"build-{former.name}", self.step.name):
+            if _state_of(former).is_dir():  # `gc` may have held the lock before us
+                _state_of(former).rename(self.state.path)
+                remove_tree(former)
 
     def need(self, role: str) -> Root | None:
         return next((root for root in self.needs if root.node.role == role), None)

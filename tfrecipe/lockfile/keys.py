@@ -11,6 +11,9 @@ from tfrecipe.schema.values import NodeName
 Key = NewType("Key", str)
 Inputs = dict[str, Any]
 
+# The build settings that say what to ask of Bazel.
+_BAZEL_ARGUMENTS = ("flags", "cpu_flags", "cxx11_abi", "targets", "outputs")
+
 
 def key_of(inputs: Inputs) -> Key:
     return Key(hash_value(inputs)[:32])
@@ -48,7 +51,19 @@ def target_used(lock: Lock, needs: list[Node]) -> dict[str, Any]:
     return {setting: value for setting, value in used.items() if value}
 
 
-def state_key(inputs: Inputs) -> Key:
-    """Names what outlives an edit to the source: the build folder, and Bazel's state."""
+def remote_cache_key(inputs: Inputs) -> Key:
+    """Return the key of a build less its source, which names its folder in Bazel's remote cache."""
     source = ("source", "updates", "patches", "externals")
     return key_of({part: value for part, value in inputs.items() if part not in source})
+
+
+def state_key(inputs: Inputs) -> Key:
+    """Return the key that names a build's folder and Bazel's state.
+
+    It leaves out the source and Bazel's command line, since Bazel works out what a change to those
+    outdates. It keeps the tools and the variables: Bazel would not notice another compiler at the same path.
+    """
+    if "build" not in inputs:
+        return remote_cache_key(inputs)
+    settings = {name: value for name, value in inputs["build"].items() if name not in _BAZEL_ARGUMENTS}
+    return remote_cache_key(inputs | {"build": settings})

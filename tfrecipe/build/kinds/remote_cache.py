@@ -11,7 +11,7 @@ import attrs
 from tfrecipe.build.shell import Shell
 from tfrecipe.build.workspace import Workspace
 from tfrecipe.catalog import read_data
-from tfrecipe.lockfile.keys import state_key
+from tfrecipe.lockfile.keys import remote_cache_key
 from tfrecipe.sandbox.job import NONE
 from tfrecipe.schema.structure import converter
 from tfrecipe.sources.network import Network
@@ -89,7 +89,7 @@ def remote_cache(shell: Shell, version: tuple[int, ...]) -> Iterator[Access]:
         return
     from tfrecipe.build.relay import Relay
 
-    spelling, space = spelling_for(version), state_key(workspace.step.inputs)
+    spelling, space = spelling_for(version), remote_cache_key(workspace.step.inputs)
     network = Network(settings._replace(offline=False), context.reporter)
     relay = Relay(url, space, settings.bazel_remote_upload, network)
     with ExitStack() as stack:
