@@ -5,9 +5,10 @@ from collections import deque
 from pathlib import Path
 from typing import BinaryIO
 
+from tfrecipe.build.first_error import FirstError
 from tfrecipe.build.variables import build_variables
 from tfrecipe.build.workspace import Workspace
-from tfrecipe.errors import BuildError, MachineError
+from tfrecipe.errors import BuildError, MachineError, redacted
 from tfrecipe.events import Task
 from tfrecipe.sandbox.job import BASH, run_job
 
@@ -25,6 +26,7 @@ class Shell:
         self._log, self._file, self._jobs, self._task = log, file, jobs, task
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._ending = ""
+        self._first_error = FirstError()
 
     @property
     def output(self) -> str:
@@ -45,11 +47,13 @@ class Shell:
         job = workspace.job(self.variables | {"jobs": str(self._jobs), "script": script})
         deps = os.fsencode(workspace.deps)
         self._lines.clear()
+        self._first_error = FirstError()
 
         def on_line(line: bytes) -> None:
             line = line.replace(deps, b"$deps")
             self._file.write(line + b"\n")
             self._lines.append(line.decode(errors="replace").rstrip()[:4000])
+            self._first_error.read(self._lines[-1])
             self._task.output(self._lines[-1])
             if timeout and len(self._lines) == _KEPT_LINES:
                 raise TimeoutError
@@ -69,11 +73,24 @@ class Shell:
         return status == 0
 
     def failure(self, ending: str = "", code: str = "build-failed") -> BuildError:
+        """Return the error for the last script, with its first error and the end of its output.
+
+        A caller that gives an `ending` knows the cause already, so the output is not searched for one.
+        """
         name = self.workspace.step.name
+        first_error = None if ending else self._first_error.line
+        summary = ending.replace(self.workspace.deps, "$deps") or self._ending
+        if first_error:
+            summary += f"\n  The first error: {first_error}\n  The output ends with:"
         tail = (
             "".join(f"\n  | {line}" for line in list(self._lines)[-_TAIL_LINES:])
             or "\n  (it printed nothing)"
         )
-        ending = ending.replace(self.workspace.deps, "$deps")
-        message = f"the build of {name} {ending or self._ending}{tail}\n  The whole log: {self._log}"
-        return BuildError(code, message, component=name, log=str(self._log))
+        message = f"the build of {name} {summary}{tail}\n  The whole log: {self._log}"
+        return BuildError(
+            code,
+            message,
+            component=name,
+            log=str(self._log),
+            first_error=first_error and redacted(first_error),
+        )
