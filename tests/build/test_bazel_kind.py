@@ -112,3 +112,37 @@ def test_bazels_downloads_come_through_the_store_at_every_level_and_can_be_patch
     again = spawn("realize", "--offline", "--locked", "--json", **there)
     assert (again.path("app") / "words").read_text() == "mended\nmoved\nbare\ncloned\ninner"
     remove_tree(far)
+
+
+def stand_in(lab, version, more=""):
+    lab.write("bazel/bin/bazel", "#!/bin/bash\nmkdir bazel-bin; cp platform_mappings bazel-bin/\n").chmod(
+        0o755
+    )
+    lab.write("src/WORKSPACE", "")
+    lab.recipe(
+        f"""
+        components.bazel = {{ version = "{version}", path = "../bazel" }}
+        [components.app]
+        path = "../src"
+        build = {{ kind = "bazel", targets = "//:all", outputs = "platform_mappings" }}
+        {more}
+        """
+    )
+
+
+@pytest.mark.parametrize(("version", "replaces"), [("0.3.2", False), ("0.4.5", True)])
+def test_a_bazel_that_lacks_a_needed_flag_is_refused(lab, server, version, replaces):
+    archive = tar({"top/WORKSPACE": ""})
+    external = (
+        f'externals.x = {{ url = "{server.serve("/x.tar.gz", archive)}", sha256 = "{sha256(archive)}" }}'
+    )
+    stand_in(lab, version, external * replaces)
+    assert lab.realize(code=5).json["error"]["code"] == "bazel-too-old"
+
+
+def test_a_sources_own_platform_mappings_stay(lab):
+    stand_in(lab, "2.0.0")
+    lab.write("src/platform_mappings", "flags:\n")
+    outcome = lab.realize()
+    assert (outcome.path("app") / "platform_mappings").read_text() == "flags:\n"
+    assert "exec_tools" in outcome.err

@@ -3,8 +3,10 @@
 import shlex
 from collections.abc import Sequence
 
+from tfrecipe.build.kinds.exec_variables import map_variables_to_platforms
 from tfrecipe.build.kinds.remote_cache import Access, remote_cache
 from tfrecipe.build.shell import Shell
+from tfrecipe.catalog import read_data
 from tfrecipe.errors import BuildError
 from tfrecipe.lockfile.builds import BazelBuild
 from tfrecipe.prefix.search import Root, java_home
@@ -13,7 +15,7 @@ from tfrecipe.sources.bazel.declarations import declarations_below
 from tfrecipe.sources.bazel.externals import Externals
 from tfrecipe.sources.bazel.needed import remember_needed
 from tfrecipe.sources.bazel.requests import logged_downloads, mentioned_downloads
-from tfrecipe.versions import numbers
+from tfrecipe.versions import matches, numbers
 
 # Bazel gives each action its own.
 _NOT_FOR_ACTIONS = ("TMPDIR", "out")
@@ -30,6 +32,8 @@ collect() {
   shift
   for file; do
     [ -e "$file" ] || continue
+    # A flag can make bazel-genfiles another name for bazel-bin.
+    [[ $file != bazel-genfiles/* || $name = bazel-genfiles/* || ! bazel-genfiles -ef bazel-bin ]] || continue
     [ ! -e "$out/${file##*/}" ] || { echo "two outputs are called ${file##*/}" >&2; return 1; }
     cp -RL -- "$file" "$out/"
     found=yes
@@ -45,6 +49,12 @@ def run(build: BazelBuild, shell: Shell) -> None:
     Bazel(shell).build(build.targets, build.flags, build.outputs)
 
 
+def traits_of(version: tuple[int, ...]) -> dict[str, bool]:
+    """Return, for each trait in the catalog's `bazel-traits.toml`, whether this release has it."""
+    release = ".".join(map(str, version))
+    return {name: matches(release, span) for name, span in read_data("bazel-traits")["traits"].items()}
+
+
 class Bazel:
     def __init__(self, shell: Shell) -> None:
         self.shell, self.workspace = shell, (workspace := shell.workspace)
@@ -53,6 +63,8 @@ class Bazel:
         self.root = root
         # Of one whose version the recipe does not state, the newest spellings are the best guess.
         self.version = numbers(root.node.version or "") or (6,)
+        self._has = traits_of(self.version)
+        self._require("offline", "build without a network")
         if not workspace.need("jdk") and (root.path / "bin/java").exists():
             shell.variables.setdefault("JAVA_HOME", java_home(root))
         self.externals = Externals(
@@ -60,6 +72,15 @@ class Bazel:
         )
         self.externals.prepare(eager=not shell.fetch_only)
         self._overridden = self.externals.unpack_undeclared(workspace.tools.path / _REPLACEMENTS)
+        if self._overridden:
+            purpose = f"replace a whole repository ({', '.join(self._overridden)})"
+            self._require("override_repository", purpose, "Or change its declaration with a patch.")
+
+    def _require(self, trait: str, purpose: str, alternative: str = "") -> None:
+        if not self._has[trait]:
+            needed = read_data("bazel-traits")["traits"][trait]
+            message = f"Bazel {self.root.node.version} cannot {purpose}"
+            raise BuildError("bazel-too-old", message, f'Set bazel = "{needed}". {alternative}'.strip())
 
     @property
     def program(self) -> str:
@@ -70,7 +91,7 @@ class Bazel:
         state = self.workspace.state.seen_at
         # Batch mode leaves no server behind.
         words = [self.program, "--batch", f"--output_user_root={state}/user", f"--output_base={state}/output"]
-        if self.version >= (1,):
+        if self._has["system_rc"]:
             words.append("--nosystem_rc")
         # conda-forge ships Bazel's helpers unpacked, because they find their libraries only from there.
         for marker in sorted(self.root.path.glob("share/bazel/install/*/A-server.jar"))[:1]:
@@ -82,8 +103,10 @@ class Bazel:
     ) -> None:
         """Fetch what the targets need, build them, copy `outputs` to $out and run `then`."""
         startup = self.startup()
-        if self.version >= (0, 19) and (self.workspace.src.path / "tools/bazel.rc").is_file():
+        if self._has["ignores_tools_rc"] and (self.workspace.src.path / "tools/bazel.rc").is_file():
             startup.append("--bazelrc=tools/bazel.rc")  # which it no longer reads unasked
+        if self._has["exec_drops_variables"]:
+            map_variables_to_platforms(self.workspace, self._action_variables())
         options = [*self._flags(), *(expand_deps(flag, self.workspace.deps) for flag in flags)]
 
         def command(cache: Access, *more: str) -> str:
@@ -113,9 +136,15 @@ class Bazel:
     def _script(self, command: str, outputs: Sequence[str], then: str) -> str:
         lines = [_COLLECT, *map(self._removal, outputs), command]
         for output in outputs:
-            place = output if output.startswith(("bazel-out/", "bazel-genfiles/")) else f"bazel-bin/{output}"
-            lines.append(f"collect {shlex.quote(output)} {_glob(place)}")
+            lines.append(f"collect {shlex.quote(output)} {' '.join(map(_glob, self._places(output)))}")
         return "\n".join([*lines, then])
+
+    def _places(self, output: str) -> list[str]:
+        """Return where an output may lie, so that a recipe names a genrule's file alike for every Bazel."""
+        if output.startswith(("bazel-out/", "bazel-genfiles/")):
+            return [output]
+        folders = ["bazel-bin", "bazel-genfiles"] if self._has["separate_genfiles"] else ["bazel-bin"]
+        return [f"{folder}/{output}" for folder in folders]
 
     def _load(self, loading: str) -> None:
         """The fetch phase: Bazel only loads, and is given what it found missing until all is there."""
@@ -128,51 +157,57 @@ class Bazel:
         log.unlink(missing_ok=True)
         if self.shell.succeeds(script):
             return True
-        # Old Bazels keep no log, and new ones none if they stop while they still read their options.
+        # The log lacks the downloads of native rules. Bazel 0.17 keeps none, and nor does a later one that
+        # stops while it still reads its options.
         loaded = declarations_below(self.workspace.state.path / "output/external")
-        mentioned = mentioned_downloads(self.shell.output, [*self.externals.declared, *loaded])
-        logged = logged_downloads(log.read_bytes() if log.is_file() else b"")
-        if not (self.externals.supply(logged) or self.externals.supply(mentioned)):
+        mentioned = list(mentioned_downloads(self.shell.output, [*self.externals.declared, *loaded]))
+        logged = list(logged_downloads(log.read_bytes() if log.is_file() else b""))
+        names = {download.name for download in logged}
+        unlogged = [download for download in mentioned if download.name not in names]
+        if not (self.externals.supply([*logged, *unlogged]) or self.externals.supply(mentioned)):
             raise self.shell.failure()
         return False
 
+    def _action_variables(self) -> dict[str, str]:
+        variables = sorted(self.shell.variables.items())
+        return {name: value for name, value in variables if name not in _NOT_FOR_ACTIONS}
+
     def _flags(self) -> list[str]:
-        version, state = self.version, self.workspace.state.seen_at
-        cache_flag = "--repository_cache" if version >= (0, 12) else "--experimental_repository_cache"
+        has, state = self._has, self.workspace.state.seen_at
+        cache_flag = "--repository_cache" if has["repository_cache"] else "--experimental_repository_cache"
         flags = ["--color=no", "--curses=no", f"{cache_flag}={state}/{_CACHE}"]
         # With their values: before Bazel 0.14, a bare name took the variable away from compilers and linkers.
-        settings = [
-            f"{name}={value}"
-            for name, value in sorted(self.shell.variables.items())
-            if name not in _NOT_FOR_ACTIONS
-        ]
+        settings = [f"{name}={value}" for name, value in self._action_variables().items()]
         flags += [f"--action_env={setting}" for setting in settings]
         flags += [
             f"--override_repository={name}={self.workspace.tools.seen_at}/{_REPLACEMENTS}/{name}"
             for name in self._overridden
         ]
         # The tools that a build makes for itself need the same variables.
-        if version >= (3, 7):
+        if has["host_action_env"]:
             flags += [f"--host_action_env={setting}" for setting in settings]
         else:
             flags.append("--distinct_host_configuration=false")
-        if version >= (1,):
+        if has["workspace_rules_log"]:
             flags.append(f"--experimental_workspace_rules_log_file={state}/{_RULES_LOG}")
-        if version >= (5,):
-            flags.append("--experimental_repository_disable_download")  # or it spends minutes on retries
-        if version >= (7,):
-            flags.append(
-                "--repo_env=BAZEL_HTTP_RULES_URLS_AS_DEFAULT_CANONICAL_ID=0"
-            )  # or it ignores our cache
+        if has["disable_download"]:
+            flags.append("--experimental_repository_disable_download")
+        if has["urls_as_canonical_id"]:
+            flags.append("--repo_env=BAZEL_HTTP_RULES_URLS_AS_DEFAULT_CANONICAL_ID=0")
         # These would ask a registry for modules that a WORKSPACE project never named.
-        if (7,) <= version < (9,) and not (self.workspace.src.path / "MODULE.bazel").exists():
-            flags += ["--noenable_bzlmod", *(["--enable_workspace"] if version >= (8,) else [])]
+        if has["optional_bzlmod"] and not (self.workspace.src.path / "MODULE.bazel").exists():
+            flags += ["--noenable_bzlmod", *(["--enable_workspace"] if has["workspace_is_opt_in"] else [])]
         return flags
 
     def _removal(self, output: str) -> str:
         """A file that only an earlier build made must not pass for an output of this one."""
-        earlier = (
-            f"{shlex.quote(self.workspace.state.seen_at)}/output/execroot/*/bazel-out/*/bin/{_glob(output)}"
+        # Not through the workspace's links to these folders, which Bazel has yet to make.
+        inner = output.removeprefix("bazel-genfiles/")
+        places = [f"bazel-out/*/{folder}/{inner}" for folder in ("bin", "genfiles")]
+        execroot = f"{shlex.quote(self.workspace.state.seen_at)}/output/execroot/*"
+        earlier = " ".join(
+            f"{execroot}/{_glob(place)}"
+            for place in ([output] if output.startswith("bazel-out/") else places)
         )
         return f'for file in {earlier}; do [ ! -d "$file" ] || chmod -R u+w "$file"; rm -rf "$file"; done'
 
