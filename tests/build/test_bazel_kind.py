@@ -92,6 +92,7 @@ def test_bazels_downloads_come_through_the_store_at_every_level_and_can_be_patch
         """
     )
     assert "externals.moved.urls" in lab.realize(code=4).err
+    server.requests.clear()  # a failure looks at every declared URL, to list all that are dead
     recipe.write_text(
         recipe.read_text() + f'externals.moved.urls = ["{server.serve("/mirror.tar.gz", moved)}"]\n'
     )

@@ -15,6 +15,8 @@ from tests.support.archives import Program, sha256, tar
 from tests.support.images import base_layer, publish
 from tests.support.lab import REPOSITORY
 from tests.support.server import status
+from tfrecipe.catalog.downloads import known_downloads, known_source
+from tfrecipe.lockfile.codec import read_lock
 
 pytestmark = pytest.mark.xdist_group("rehearsal")
 
@@ -239,7 +241,7 @@ def test_with_no_network_it_locks_plans_and_names_each_missing_file(real_store):
     assert "fresh" in real_store("lock", "tf1.8-cuda9.1", **cut_off).out
     plan = real_store("realize", "tf1.8-cuda9.1", "--dry-run", **cut_off)
     assert "Would build tensorflow" in plan.out
-    assert "listed once its source is there" in plan.err
+    assert "(Bazel's @eigen_archive)" in plan.out
     message = real_store("realize", "tf1.8-cuda9.1", code=4, **cut_off).err
     components = tfrecipe.load(REPOSITORY / "recipes/tf1.8-cuda9.1.toml").components
     for name in ("bazel", "cuda", "cudnn", "nccl", "tensorflow"):
@@ -247,3 +249,9 @@ def test_with_no_network_it_locks_plans_and_names_each_missing_file(real_store):
         assert components[name].sha256 in message
     assert "buildpack-deps" in message
     assert "tfrecipe import" in message
+    source = known_source(read_lock(REPOSITORY / "locks/tf1.8-cuda9.1.lock").components["tensorflow"].source)
+    for download in known_downloads(source):
+        assert f"@{download.name}" in message
+        assert not download.needed or download.sha256 in message
+    assert "numpy-1.14" in message
+    assert "python-2.7" in message

@@ -69,7 +69,10 @@ def test_only_downloads_without_a_hash_enter_the_lock(project, server):
     for words in (["lock"], ["lock", "--check"]):
         assert "fresh" in project.cli(*words).out
     assert len(server.requests) == asked
-    assert project.realize("--dry-run").json["bazel_downloads"] == ["h.tgz (Bazel's @hashed)"]
+    assert project.realize("--dry-run").json["bazel_downloads"] == [
+        "dead.tgz (Bazel's @dead)",
+        "h.tgz (Bazel's @hashed)",
+    ]
 
 
 def test_a_patch_for_an_unknown_download_is_refused_when_locking(project):

@@ -1,7 +1,7 @@
 """The `fetch` operation, and the list of what is still to be fetched."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import attrs
@@ -21,9 +21,11 @@ from tfrecipe.machine import require_linux
 from tfrecipe.recipe.model import Recipe
 from tfrecipe.schema.values import NodeName
 from tfrecipe.sources.base import Context, Input
-from tfrecipe.sources.bazel.externals import as_locked, download_of
+from tfrecipe.sources.bazel.declarations import Declaration
+from tfrecipe.sources.bazel.entries import files_to_download
+from tfrecipe.sources.bazel.fetching import download_of
 from tfrecipe.sources.bazel.needed import needed_downloads
-from tfrecipe.sources.bazel.survey import is_at_hand, survey, uses_bazel
+from tfrecipe.sources.bazel.survey import declarations_of, is_at_hand, survey, uses_bazel
 from tfrecipe.store.profile import Profile
 from tfrecipe.text import suggestion
 
@@ -51,7 +53,7 @@ def fetch_everything(
         lock = current_lock(recipe, context, locked)
     isolation = Isolation(context)
     inputs = still_to_fetch([lock.components[name] for name in names], isolation, context)
-    fetch_all(inputs, context)
+    fetch_all(inputs, context, {name: lock.components[name] for name in names})
     planning.refuse_pending(lock, names)
     for name in names:
         node = lock.components[name]
@@ -110,16 +112,18 @@ def still_to_fetch(nodes: Sequence[Node], isolation: Isolation, context: Context
     return [*planning.missing_inputs(nodes, context), *(f for f in helper if not f.is_fetched(context.store))]
 
 
-def declared_downloads(name: str, node: Node, context: Context) -> Iterator[Input]:
-    """Those of Bazel's that are missing. The build fetches only the ones that it turns out to need."""
-    if not uses_bazel(node):
-        return
-    if not is_at_hand(node, context):
+def declared_downloads(name: str, node: Node, context: Context) -> list[Input]:
+    """List the missing downloads of Bazel's that can be fetched, which are those with a hash."""
+    return [download_of(file, context) for file in missing_declarations(name, node, context) if file.sha256]
+
+
+def missing_declarations(name: str, node: Node, context: Context) -> list[Declaration]:
+    """List Bazel's downloads that the store lacks. A build fetches only those that it turns out to need."""
+    declared = declarations_of(name, node, context) if uses_bazel(node) else ()
+    if declared is None:
         context.reporter.note(f"Bazel's own downloads for {name} are listed once its source is there.")
-        return
-    for declaration in (as_locked(declared, node) for declared in survey(name, node, context).declared):
-        if declaration.sha256 and not (download := download_of(declaration)).is_fetched(context.store):
-            yield download
+    files = files_to_download(node, declared or ())
+    return [file for file in files if not (file.sha256 and context.store.download(file.sha256).is_file())]
 
 
 def described(inputs: Sequence[Input], context: Context) -> list[Fetch]:

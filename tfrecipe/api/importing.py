@@ -17,8 +17,9 @@ from tfrecipe.recipe.places import lock_path_of, project_recipes, shipped_recipe
 from tfrecipe.share.bundle import is_bundle, is_compressed_bundle
 from tfrecipe.share.unbundling import ImportedBundle, import_bundle
 from tfrecipe.sources.base import Context
-from tfrecipe.sources.bazel.externals import as_locked, download_of
-from tfrecipe.sources.bazel.survey import is_at_hand, survey, uses_bazel
+from tfrecipe.sources.bazel.entries import files_to_download
+from tfrecipe.sources.bazel.fetching import download_of
+from tfrecipe.sources.bazel.survey import declarations_of, uses_bazel
 from tfrecipe.sources.download import Download, mark_irreplaceable
 from tfrecipe.sources.kinds import inputs_of
 from tfrecipe.text import shown
@@ -88,11 +89,9 @@ def _pinned(context: Context) -> dict[Sha256, str]:
         with suppress(TfrecipeError):
             for name, node in read_lock(lock_file).components.items():
                 inputs = [] if node.pending else inputs_of(node, own)
-                if uses_bazel(node) and is_at_hand(node, own):
-                    declared = [
-                        as_locked(declaration, node) for declaration in survey(name, node, own).declared
-                    ]
-                    inputs += [download_of(declaration) for declaration in declared if declaration.sha256]
+                if uses_bazel(node):
+                    files = files_to_download(node, declarations_of(name, node, own) or ())
+                    inputs += [download_of(file, own) for file in files if file.sha256]
                 known |= {
                     file.sha256: f"{file.name} of {lock_file.stem}"
                     for file in inputs

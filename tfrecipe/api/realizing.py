@@ -11,8 +11,8 @@ import attrs
 
 from tfrecipe.api.fetching import (
     component_names,
-    declared_downloads,
     described,
+    missing_declarations,
     read_bazel_sources,
     still_to_fetch,
 )
@@ -40,6 +40,7 @@ from tfrecipe.recipe.model import Recipe
 from tfrecipe.recipe.places import word_for
 from tfrecipe.schema.values import NodeName
 from tfrecipe.sources.base import Context
+from tfrecipe.sources.bazel.fetching import label_of
 from tfrecipe.store.profile import Profile
 
 if TYPE_CHECKING:
@@ -76,10 +77,9 @@ def realize(
             raise InputError(
                 "usage", f"{outside[0]} is never built or installed", "`tfrecipe fetch --only` gets its file."
             )
-        if locked:
-            planning.refuse_pending(lock, list(lock.components))
-        elif not dry_run:
-            planning.refuse_pending(lock, planning.closure_of(lock, names or planning.goals_of(lock)))
+        if not dry_run:
+            wanted = planning.closure_of(lock, names or planning.goals_of(lock))
+            planning.refuse_pending(lock, lock.components if locked else wanted)
         cluster = _cluster(on, detach, names, context)
         isolation = cluster.isolation if cluster else Isolation(context, may_fetch=not dry_run)
         substitution = Substitution(context)
@@ -95,7 +95,7 @@ def realize(
         run = _Realization(loaded, plan, isolation, context, whole=not names)
         run.cluster = cluster
         if dry_run:
-            return run.preview()
+            return run.preview(locked)
         try:
             with machine_errors():
                 return run.carry_out(Path(out) if out else None)
@@ -137,7 +137,7 @@ class _Realization:
         self.generation: int | None = None
         self.tests: list[testing.TestResult] = []
 
-    def preview(self) -> RealizeResult:
+    def preview(self, locked: bool) -> RealizeResult:
         for step in self.plan.rebuilds:
             step.status = planning.PLANNED
         here = [step for step in self.plan.missing if not step.offered]
@@ -149,12 +149,22 @@ class _Realization:
             self.reasons[step.name] += [f"pending: {reason}" for reason in step.node.pending]
         inputs = still_to_fetch([step.node for step in here], self.isolation, self.context)
         bazels = [
-            file.name for step in here for file in declared_downloads(step.name, step.node, self.context)
+            label_of(file)
+            for step in here
+            for file in missing_declarations(step.name, step.node, self.context)
         ]
         self.wheels = self._wheels()
         if self.assembly and self.assembly.entry.exists():
             self.environment = self.assembly.path
-        return attrs.evolve(self.result(), downloads=described(inputs, self.context), bazel_downloads=bazels)
+        result = attrs.evolve(
+            self.result(), downloads=described(inputs, self.context), bazel_downloads=bazels
+        )
+        try:
+            planning.refuse_pending(self.plan.lock, self.plan.lock.components if locked else ())
+        except TfrecipeError as error:
+            error.details["result"] = result
+            raise
+        return result
 
     def carry_out(self, out: Path | None) -> RealizeResult:
         if out:

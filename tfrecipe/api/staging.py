@@ -46,8 +46,8 @@ def stage(plan: Plan, builds: Sequence[Step], isolation: Isolation, context: Con
             local[step.name] = step
     here = attrs.evolve(plan, steps=local, rebuilds=[])
     refuse_without_room(here, context)
-    nodes = [step.node for step in (*plan.missing, *builds)]
-    fetch_all(list(planning.missing_inputs(nodes, context)), context)
+    nodes = {step.name: step.node for step in (*plan.missing, *builds)}
+    fetch_all(list(planning.missing_inputs(nodes.values(), context)), context, nodes)
     _fetch_helper(isolation, context)
     for step in (step for step in builds if step.node.patches):
         try:

@@ -9,20 +9,26 @@ from pathlib import Path
 
 from tfrecipe.files import EPOCH, walk
 
-_TAR_COMPRESSION = {b"BZh": "w:bz2", b"\xfd7zXZ": "w:xz"}
+_MAGIC = {b"PK": "zip", b"\x1f\x8b": "tar.gz", b"BZh": "tar.bz2", b"\xfd7zXZ": "tar.xz"}
+_TAR_MODES = {"tar.bz2": "w:bz2", "tar.xz": "w:xz"}
 
 
-def pack_like(model: Path, folder: Path, archive: Path) -> None:
-    """In the format of `model`, because Bazel tells a format by the name in its declaration."""
-    with model.open("rb") as original:
-        magic = original.read(8)
-    if magic.startswith(b"PK"):
+def format_of(archive: Path) -> str:
+    """Tell an archive's format from its first bytes. One that `pack` cannot write counts as "tar"."""
+    with archive.open("rb") as file:
+        magic = file.read(8)
+    return next((name for prefix, name in _MAGIC.items() if magic.startswith(prefix)), "tar")
+
+
+def pack(folder: Path, archive: Path, archive_format: str) -> None:
+    """Write a folder as a "zip", "tar", "tar.gz", "tar.bz2" or "tar.xz" archive."""
+    if archive_format == "zip":
         _pack_zip(folder, archive)
         return
-    mode = next((mode for prefix, mode in _TAR_COMPRESSION.items() if magic.startswith(prefix)), "w:")
+    mode = _TAR_MODES.get(archive_format, "w:")
     with (
         archive.open("wb") as file,
-        gzip.GzipFile("", "wb", 1, file, mtime=0) if magic.startswith(b"\x1f\x8b") else file as stream,
+        gzip.GzipFile("", "wb", 1, file, mtime=0) if archive_format == "tar.gz" else file as stream,
         tarfile.open(mode=mode, fileobj=stream, format=tarfile.GNU_FORMAT) as tar,  # type: ignore[call-overload]
     ):
         for name, entry in walk(folder):

@@ -56,9 +56,8 @@ class Executor:
         for step in self.plan.steps.values():
             if step.status in PRESENT:
                 self._guarded(lambda step, _: check_version(step), step, 0)
-        fetching = Fetching(
-            list(missing_inputs([step.node for step in (*missing, *rebuilds)], self.context)), self.context
-        )
+        nodes = {step.name: step.node for step in (*missing, *rebuilds)}
+        fetching = Fetching(list(missing_inputs(nodes.values(), self.context)), self.context, nodes)
         try:
             fetching.run(
                 self._works(missing, rebuilds, fetching.works, fetch_only), first=self._settle_isolation

@@ -30,7 +30,7 @@ def node_inputs(
         "source": node.source and node.source.identity(),
         "patches": [patch.identity() for patch in node.patches],
         "updates": [file.identity() for file in node.updates],
-        "externals": {external: pin.sha256 for external, pin in node.externals.items() if pin.sha256},
+        "externals": {external: pin.identity() for external, pin in node.externals.items() if pin.identity()},
         "needs": dict(needs),
         "host": dict(host or {}),
     }

@@ -76,12 +76,18 @@ class Node:
         """Why each of its missing pins could not be made."""
         reasons = [patch.pending or f"{patch.name} has no hash" for patch in self.patches if not patch.sha256]
         reasons += [f.pending or f"{f.filename} has no hash" for f in self.updates if not f.sha256]
-        source = self.source
-        if (isinstance(source, FilePin | ImagePin) and not source.sha256) or (
-            isinstance(source, GitPin) and not (source.commit and source.tree)
-        ):
-            reasons.insert(0, source.pending or "its source has no hash")
-        return reasons
+        unpinned = [
+            source.pending or "its source has no hash"
+            for source in self.sources
+            if (isinstance(source, FilePin | ImagePin) and not source.sha256)
+            or (isinstance(source, GitPin) and not (source.commit and source.tree))
+        ]
+        return [*unpinned, *reasons]
+
+    @property
+    def sources(self) -> list[Pin]:
+        """List its own source, and those that replace Bazel's downloads."""
+        return [pin for pin in (self.source, *(entry.source for entry in self.externals.values())) if pin]
 
     def packages(self) -> dict[str, str]:
         """The version of each conda or PyPI package that it pins."""

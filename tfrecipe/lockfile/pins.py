@@ -11,6 +11,7 @@ from tfrecipe.schema.values import (
     GitLocation,
     GitRevision,
     ImageName,
+    InnerPath,
     PypiSpec,
     RepositoryName,
     Url,
@@ -227,3 +228,19 @@ class ExternalPin:
     # The declaration's own URLs, where the hash was taken on first use.
     declared: tuple[str, ...] = ()
     unreachable: bool = False
+    # A commit, folder or local file that takes the download's place.
+    source: Pin | None = None
+    strip_prefix: InnerPath | None = None
+    add_prefix: InnerPath | None = None
+
+    @property
+    def replaces(self) -> bool:
+        """Say whether the recipe chose other bytes, as opposed to mirrors or a hash taken on first use."""
+        return bool(self.source or (self.sha256 and not self.declared))
+
+    def identity(self) -> object:
+        """Return what enters the key. A lone hash stays bare, as in the keys of earlier locks."""
+        content = self.source.identity() if self.source else self.sha256
+        if self.strip_prefix or self.add_prefix:
+            return {"content": content, "strip_prefix": self.strip_prefix, "add_prefix": self.add_prefix}
+        return content

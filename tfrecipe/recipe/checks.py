@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+import attrs
+
 from tfrecipe import versions
 from tfrecipe.catalog.gpus import find_card
 from tfrecipe.catalog.roles import roles
 from tfrecipe.lockfile.graph import find_cycle, with_run_needs
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS
-from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, Component, Contents
+from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, Component, Contents, External
 from tfrecipe.schema.document import Fault, KeyPath
 from tfrecipe.schema.values import Name, deps_named
 from tfrecipe.text import shown, suggestion
@@ -29,6 +31,8 @@ def check(recipe: Contents, names: set[str], cards: Callable[[], Mapping[str, st
         fillable = names | _unheld_roles(recipe) if component.role == "tensorflow" else names
         yield from _check_source(key, component)
         yield from _check_patches(key, component)
+        for repository, external in component.externals.items():
+            yield from _check_external((*key, "externals", repository), external)
         yield from _check_names((*key, "needs"), component.needs, recipe, fillable)
         yield from _check_names((*key, "run_needs"), component.run_needs, recipe, fillable)
         for project, sdist in component.sdists.items():
@@ -119,6 +123,16 @@ def _check_source(key: KeyPath, component: Component) -> Iterator[Fault]:
             if getattr(component, setting):
                 advice = "make a second component that needs this one"
                 yield Fault((*key, setting), f"a `{min(installed)}` component is used as it is; {advice}")
+
+
+def _check_external(key: KeyPath, external: External) -> Iterator[Fault]:
+    source = external.as_component()
+    # A hash may stand alone here, because the declaration has the URLs.
+    yield from _check_source(key, source if external.git else attrs.evolve(source, sha256=None))
+    for setting in ("strip_prefix", "add_prefix"):
+        if getattr(external, setting) and not (external.sha256 or external.git or external.path):
+            message = "this has a meaning only for a replacement: give `sha256`, `git` or `path`"
+            yield Fault((*key, setting), message, incomplete=True)
 
 
 def _check_patches(key: KeyPath, component: Component) -> Iterator[Fault]:

@@ -113,11 +113,23 @@ def _override(inherited: Table, components: Table) -> Iterator[Fault]:
                 inherited[name] = old = {key: old[key] for key in old if key not in SOURCE_PARTS}
             if "version" in component:
                 old.pop("for_cuda", None)
+            _drop_replaced_externals(old.get("externals"), component.get("externals"))
             new_build, old_build = component.get("build"), old.get("build")
             if isinstance(new_build, dict) and isinstance(old_build, dict):
                 old_kind = old_build.get("kind", "script")
                 if new_build.get("kind", old_kind) != old_kind:
                     del old["build"]
+
+
+def _drop_replaced_externals(inherited: object, externals: object) -> None:
+    """Drop each inherited entry whose source cannot stand beside the one that the child gives."""
+    if not (isinstance(inherited, dict) and isinstance(externals, dict)):
+        return
+    for name in inherited.keys() & externals.keys():
+        old, new = inherited[name], externals[name]
+        has_new_source = isinstance(old, dict) and isinstance(new, dict) and new.keys() & SOURCE_KEYS
+        if has_new_source and {*old, *new} & {"git", "path"}:
+            del inherited[name]
 
 
 def _spell_out(table: Table, folder: Path) -> Iterator[Fault]:

@@ -13,6 +13,7 @@ from tfrecipe.schema.values import (
     GitLocation,
     GitRevision,
     ImageName,
+    InnerPath,
     Name,
     Provision,
     PypiSpec,
@@ -63,10 +64,23 @@ class Update:
 
 @attrs.frozen(kw_only=True)
 class External:
-    """More mirrors, or another hash, for one of Bazel's downloads."""
+    """More mirrors for one of Bazel's downloads, or what replaces it: a file, a commit or a folder."""
 
     urls: tuple[Url, ...] = ()
     sha256: Sha256 | None = None
+    git: GitLocation | None = None
+    rev: GitRevision | None = None
+    submodules: bool | None = None
+    path: Path | None = None
+    exclude: tuple[str, ...] = ()
+    # As in Bazel's http_archive: the folder that is the repository, and the folder to put its files in.
+    strip_prefix: InnerPath | None = None
+    add_prefix: InnerPath | None = None
+
+    def as_component(self) -> "Component":
+        """Return a component with the same source, since sources are checked and pinned as components."""
+        source = attrs.asdict(self, filter=lambda field, _: field.name in SOURCE_PARTS)
+        return Component(**source)
 
 
 @attrs.frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """What can be known of a Bazel-based build when locking: its settings, and the downloads that lack a hash."""
 
+import difflib
 from collections.abc import Iterator
 
 import attrs
@@ -11,14 +12,15 @@ from tfrecipe.files import write_atomically
 from tfrecipe.lockfile.builds import BazelBuild, TensorflowBuild
 from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import ExternalPin
-from tfrecipe.recipe.model import Component
+from tfrecipe.recipe.model import Component, External
 from tfrecipe.recipe.places import is_installed_copy
 from tfrecipe.resolve.terms import Terms
 from tfrecipe.schema.values import RepositoryName
 from tfrecipe.sources.bazel.declarations import Declaration
-from tfrecipe.sources.bazel.externals import rewritten
+from tfrecipe.sources.bazel.entries import entry_name, rewritten
 from tfrecipe.sources.bazel.survey import Survey, is_at_hand, source_identity, survey
 from tfrecipe.sources.download import first_use
+from tfrecipe.sources.kinds import PINNERS
 from tfrecipe.sources.url import filename_of
 from tfrecipe.text import suggestion
 from tfrecipe.versions import numbers
@@ -34,15 +36,16 @@ def pin_bazel_build(name: str, component: Component, node: Node, terms: Terms) -
         _check_settings(name, build, node, component)
     kept = terms.kept(name)
     unchanged = kept is not None and source_identity(kept) == source_identity(node)
+    previous = kept.externals if kept else {}
     stated = {
-        external: ExternalPin(urls=pin.urls, sha256=pin.sha256)
-        for external, pin in component.externals.items()
+        external: _pin_external(entry, previous.get(external), terms)
+        for external, entry in component.externals.items()
     }
     # What first use pinned earlier, while the recipe gives no hash of its own.
     earlier = {
         external: attrs.evolve(pin, urls=urls)
-        for external, pin in (kept.externals.items() if kept else ())
-        if pin.declared and not stated.get(external, ExternalPin()).sha256
+        for external, pin in previous.items()
+        if pin.declared and not stated.get(external, ExternalPin()).replaces
         if (urls := stated.get(external, ExternalPin()).urls) == pin.urls or pin.sha256
     }
     found = _surveyed(name, node, unchanged, terms)
@@ -51,10 +54,30 @@ def pin_bazel_build(name: str, component: Component, node: Node, terms: Terms) -
     if isinstance(build, TensorflowBuild):
         eras.require_buildable(name, found.tensorflow, build.features)
     node = attrs.evolve(
-        node, externals=dict(sorted((stated | dict(_hashes(found, stated, earlier, terms))).items()))
+        node,
+        externals=dict(sorted((stated | dict(_hashes(found, stated, earlier, previous, terms))).items())),
     )
     rewritten(node, found.declared)
+    _warn_of_near_misses(stated, found, terms)
     return node
+
+
+def _pin_external(entry: External, previous: ExternalPin | None, terms: Terms) -> ExternalPin:
+    pin = ExternalPin(strip_prefix=entry.strip_prefix, add_prefix=entry.add_prefix)
+    if not (entry.git or entry.path):
+        return attrs.evolve(pin, urls=entry.urls, sha256=entry.sha256)
+    pinner = PINNERS["git" if entry.git else "path"]
+    source = pinner(entry.as_component(), previous.source if previous else None, terms.pinning)
+    return attrs.evolve(pin, source=source)
+
+
+def _warn_of_near_misses(stated: Externals, found: Survey, terms: Terms) -> None:
+    """Warn of likely typos. An unknown name is no error, since a download may declare it in turn."""
+    names = {declaration.name for declaration in found.declared}
+    for name in sorted(stated.keys() - names):
+        for near in difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.7):
+            message = f"the source itself declares no download '{name}'; did you mean '{near}'?"
+            terms.pinning.context.reporter.warn(message)
 
 
 def _check_settings(name: str, build: TensorflowBuild, node: Node, component: Component) -> None:
@@ -96,12 +119,17 @@ def _surveyed(name: str, node: Node, unchanged: bool, terms: Terms) -> Survey | 
 
 
 def _hashes(
-    found: Survey, stated: Externals, earlier: Externals, terms: Terms
+    found: Survey, stated: Externals, earlier: Externals, previous: Externals, terms: Terms
 ) -> Iterator[tuple[RepositoryName, ExternalPin]]:
     for declaration in found.declared:
         name = RepositoryName(declaration.name)
         own = stated.get(name, ExternalPin())
-        if not declaration.sha256 and not own.sha256:
+        # Another name's replacement serves this one too, unless the last lock already told the two apart.
+        twin = entry_name(declaration, stated, found.declared)
+        told_apart = name in earlier and previous.get(twin) == stated.get(twin)
+        if twin != name and stated[twin].replaces and not told_apart:
+            continue
+        if not declaration.sha256 and not own.replaces:
             if name in earlier and earlier[name].declared == _public(declaration):
                 yield name, earlier[name]
             elif pin := _on_first_use(declaration, own, terms):

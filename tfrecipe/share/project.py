@@ -65,7 +65,10 @@ class Project:
         return files
 
     def source_files(self, node: Node) -> dict[str, Content]:
-        pin, context = node.source, self._context
+        return {place: file for pin in node.sources for place, file in self._files_of(pin).items()}
+
+    def _files_of(self, pin: Pin) -> dict[str, Content]:
+        context = self._context
         if not isinstance(pin, LocalFilePin | FolderPin):
             return {}
         top = context.absolute(pin.path)
@@ -101,7 +104,9 @@ class Project:
         return os.path.relpath(f"/{self._place(target)}", os.path.dirname(f"/{self._place(start)}"))
 
     def _relocated(self, node: Node) -> Node:
-        return attrs.evolve(node, source=self._pin(node.source), patches=tuple(map(self._pin, node.patches)))
+        externals = {name: attrs.evolve(e, source=self._pin(e.source)) for name, e in node.externals.items()}
+        patches = tuple(map(self._pin, node.patches))
+        return attrs.evolve(node, source=self._pin(node.source), patches=patches, externals=externals)
 
     def _pin(self, pin: P) -> P:
         if isinstance(pin, GitPin) and is_local(pin.url) and "://" not in pin.url:
@@ -135,6 +140,8 @@ def _paths_in(recipe: MutableMapping[str, Any]) -> Iterator[tuple[Any, Any]]:
         if not isinstance(component, MutableMapping):
             continue
         yield from ((component, key) for key in ("path", "requirements", "git") if key in component)
+        for external in component.get("externals", {}).values():
+            yield from ((external, key) for key in ("path", "git") if key in external)
         patches = component.get("patches", [])
         places: list[tuple[Any, Any]] = [(component, "patches")]
         for holder, key in (

@@ -1,7 +1,8 @@
 """The interface of a source kind, and what it is handed."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -50,6 +51,13 @@ class Context:
 
     def relative(self, path: Path | str) -> str:
         return Path(os.path.relpath(path, self.lock_file.parent)).as_posix()
+
+
+@contextmanager
+def without_retries(context: Context) -> Iterator[Context]:
+    """Give a context that tries each request once, for finding out what else is missing after a failure."""
+    with closing(Network(context.settings._replace(retries=0), context.reporter)) as network:
+        yield attrs.evolve(context, network=network, index=Index(network, context.store))
 
 
 @attrs.frozen(kw_only=True)

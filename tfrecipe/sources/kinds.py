@@ -50,7 +50,7 @@ def scratch_copy(name: str, node: Node, context: Context) -> Iterator[Path]:
 
 
 def inputs_of(node: Node, context: Context) -> list[Input]:
-    own = _KINDS[node.source.kind].inputs(node.source, context) if node.source else ()
+    own = [wanted for pin in node.sources for wanted in _KINDS[pin.kind].inputs(pin, context)]
     updates = [file for update in node.updates for file in url.UrlSource().inputs(update, context)]
     return [*own, *updates, *patch_inputs(node.patches, context)]
 

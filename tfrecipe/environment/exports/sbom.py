@@ -95,7 +95,8 @@ def _further_files(name: str, node: Node) -> Iterator[Json]:
     for index, update in enumerate(node.updates):
         yield _file(f"update:{name}:{index}", update.filename, update.sha256, update.urls)
     for repository, pin in node.externals.items():
-        yield _file(f"external:{name}:{repository}", repository, pin.sha256, (*pin.urls, *pin.declared))
+        file = _file(f"external:{name}:{repository}", repository, pin.sha256, (*pin.urls, *pin.declared))
+        yield file | (_described(Node(source=pin.source)) if pin.source else {})
 
 
 def _wheels(name: str, subject: Subject) -> Iterator[Json]:

@@ -19,6 +19,14 @@ from tfrecipe.files import walk
 from tfrecipe.schema.values import PARSERS
 
 _WORKSPACE_FILES = ("WORKSPACE", "WORKSPACE.bazel")
+# The endings by which Bazel tells an archive's format, for the formats that tfrecipe can write.
+_FORMATS = {
+    "zip": (".zip", ".jar", ".war", ".aar", ".whl"),
+    "tar": (".tar",),
+    "tar.gz": (".tar.gz", ".tgz"),
+    "tar.bz2": (".tar.bz2", ".tbz"),
+    "tar.xz": (".tar.xz", ".txz"),
+}
 
 
 @attrs.frozen
@@ -27,6 +35,20 @@ class Declaration:
     urls: tuple[str, ...]
     sha256: Sha256 | None = None
     strip_prefix: str = ""
+    # The rule's `type`, which names the format where the URL does not.
+    type: str = ""
+    # Set by the catalog for a file whose URLs it leaves out.
+    filename: str = ""
+
+    @property
+    def content(self) -> str:
+        """Identify the file, so that its declarations under several names can be told to be one."""
+        return self.sha256 or " ".join(sorted(self.urls))
+
+    @property
+    def archive_format(self) -> str | None:
+        names = [f".{self.type}"] if self.type else [url.partition("?")[0] for url in self.urls]
+        return next((kind for name in names for kind, ends in _FORMATS.items() if name.endswith(ends)), None)
 
 
 def declarations_in(root: Path) -> list[Declaration]:
@@ -73,7 +95,9 @@ def downloads_of(call: Mapping[str, Any]) -> Iterator[Declaration]:
     for prefix in ("", "jar_"):
         if urls := _urls(call.get(f"{prefix}urls")) + _urls(call.get(f"{prefix}url")):
             sha256 = clean_hash(call.get(f"{prefix}sha256") or call.get("integrity"))
-            yield Declaration(name, urls, sha256, str(call.get("strip_prefix", "")))
+            yield Declaration(
+                name, urls, sha256, str(call.get("strip_prefix", "")), str(call.get("type", ""))
+            )
     for attribute in ("sha256_urls", "sha256_urls_extract"):
         files = call.get(attribute)
         for written, urls in files.items() if isinstance(files, dict) else ():

@@ -1,51 +1,23 @@
-"""One build's downloads: brought through the store into Bazel's repository cache, by hash."""
+"""Brings one build's downloads through the store into Bazel's repository cache, by hash."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import attrs
-
-from tfrecipe.archive.pack import pack_like
-from tfrecipe.archive.unpack import unpack
+from tfrecipe.archive.pack import format_of, pack
 from tfrecipe.digest import Sha256, hash_file
 from tfrecipe.errors import BuildError, FetchError, InputError
 from tfrecipe.lockfile.model import Node
-from tfrecipe.lockfile.pins import ExternalPin
-from tfrecipe.schema.values import RepositoryName
+from tfrecipe.lockfile.pins import ExternalPin, LocalFilePin
 from tfrecipe.sources.base import Context
-from tfrecipe.sources.bazel.declarations import Declaration, declarations_in, literal_calls, workspace_files
-from tfrecipe.sources.download import Download
+from tfrecipe.sources.bazel import replacing
+from tfrecipe.sources.bazel.declarations import Declaration, declarations_in
+from tfrecipe.sources.bazel.entries import as_locked, entry_for, entry_name, rewritten
+from tfrecipe.sources.bazel.fetching import fetch_declared
+from tfrecipe.sources.bazel.missing import missing_error
+from tfrecipe.sources.bazel.rewriting import HashRewriter
 from tfrecipe.sources.patches import apply_patches
-from tfrecipe.sources.url import filename_of
-from tfrecipe.text import suggestion
-
-
-def as_locked(declaration: Declaration, node: Node) -> Declaration:
-    """With the recipe's mirrors before its own, and the lock's hash in place of its own."""
-    pin = node.externals.get(RepositoryName(declaration.name), ExternalPin())
-    urls = tuple(dict.fromkeys((*pin.urls, *declaration.urls)))
-    return attrs.evolve(declaration, urls=urls, sha256=pin.sha256 or declaration.sha256)
-
-
-def download_of(declaration: Declaration) -> Download:
-    assert declaration.sha256
-    name = f"{filename_of(declaration.urls[0])} (Bazel's @{declaration.name})"
-    return Download(name=name, sha256=declaration.sha256, mirrors=lambda: declaration.urls)
-
-
-def rewritten(node: Node, declared: Iterable[Declaration]) -> list[Declaration]:
-    """The declarations whose hash must change: those that the lock pins or the recipe patches."""
-    by_name = {declaration.name: declaration for declaration in declared}
-    names = {name for name, pin in node.externals.items() if pin.sha256 and (name in by_name or not pin.urls)}
-    names |= {patch.external for patch in node.patches if patch.external}
-    for name in sorted(names - by_name.keys()):
-        hint = "Give both `urls` and `sha256` to supply another one. Only a declared one can be patched."
-        raise InputError(
-            "no-external", f"the source declares no download '{name}'{suggestion(name, by_name)}", hint
-        )
-    return [by_name[name] for name in sorted(names)]
 
 
 class Externals:
@@ -54,18 +26,17 @@ class Externals:
         self.declared = declarations_in(source)
         self.fetched: set[Sha256] = set()
         self._replaced: set[str] = set()
+        # By content, so that nothing is tried twice.
+        self._errors: dict[str, FetchError] = {}
+        self._needed: list[Declaration] = []
 
     def prepare(self, eager: bool = True) -> None:
         """Change the source's declarations, and with `eager` put in the cache what the store has already."""
+        rewriter = HashRewriter(self.source)
         for declaration in rewritten(self.node, self.declared):
-            locked = as_locked(declaration, self.node)
-            patches = [patch for patch in self.node.patches if patch.external == declaration.name]
-            if patches:
-                locked = attrs.evolve(locked, sha256=self._patched(locked))
-                self._replaced.add(declaration.name)
-            assert locked.sha256
-            _set_hash(self.source, declaration, locked.sha256)
-        known = [as_locked(declaration, self.node) for declaration in self.declared] if eager else []
+            if sha256 := self._hash_for_bazel(declaration):
+                rewriter.set_hash(declaration, sha256)
+        known = map(self._locked, self.declared if eager else [])
         self.supply(d for d in known if d.sha256 and self.context.store.download(d.sha256).is_file())
 
     def note_uses(self) -> None:
@@ -74,124 +45,134 @@ class Externals:
             self.context.store.download(Sha256(file.parent.name))
 
     def unpack_undeclared(self, folder: Path) -> list[str]:
-        """Archives that only the recipe names. One that is a workspace replaces the repository of its name.
+        """Lay out the replacements that only the recipe names, and return those that override a repository.
 
         That is how a git repository, which never looks in the cache, gets into an offline build.
         """
         declared = {declaration.name for declaration in self.declared}
-        replacing = []
-        for name, pin in self.node.externals.items():
-            if name not in declared and pin.urls and pin.sha256:
-                self._admit(file := self._fetch(Declaration(name, pin.urls, pin.sha256)))
-                (tree := folder / name).mkdir(parents=True)
-                if unpack(file, tree, name) and any(tree.glob("WORKSPACE*")):
-                    replacing.append(str(name))
-        return replacing
+        entries = {name: pin for name, pin in self.node.externals.items() if name not in declared}
+        archives = [Declaration(name, p.urls, p.sha256) for name, p in entries.items() if p.urls and p.sha256]
+        self.supply(archives)
+        self._refuse_failed(archives)
+        overriding = []
+        for name, pin in entries.items():
+            if not (pin.source or (pin.urls and pin.sha256)):
+                continue
+            declaration, tree = Declaration(name, pin.urls), folder / name
+            if file := self._file_of(declaration, pin):
+                self._admit(file)
+            with self.context.store.scratch() as scratch:
+                if not replacing.write_files(name, pin, file, scratch / "files", self.context):
+                    continue
+                replacing.rearrange(scratch / "files", bool(file), declaration, pin, scratch / "tree")
+                folder.mkdir(parents=True, exist_ok=True)
+                shutil.move(scratch / "tree", tree)
+            # Bazel's own rules add this file. A bare archive may be meant for the cache alone.
+            if not any(tree.glob("WORKSPACE*")) and (not file or pin.strip_prefix or pin.add_prefix):
+                (tree / "WORKSPACE").write_text(f'workspace(name = "{name}")\n')
+            if any(tree.glob("WORKSPACE*")):
+                overriding.append(str(name))
+        return overriding
 
     def supply(self, wanted: Iterable[Declaration]) -> bool:
-        """Returns whether the cache gained anything. One error names all that could not be had."""
-        locked = [
-            as_locked(declaration, self.node)
-            for declaration in wanted
-            if declaration.name not in self._replaced
-        ]
-        missing = {
-            d.sha256 or d.name: d for d in locked if not (d.sha256 and self._cached(d.sha256).is_file())
-        }
+        """Put files in the cache, and return whether it gained any.
+
+        A file that cannot be had is an error only once there is no gain: until then, Bazel may find more.
+        """
+        locked = [self._locked(d) for d in wanted if d.name not in self._replaced]
+        missing = [d for d in locked if not (d.sha256 and self._cached(d.sha256).is_file())]
         with ThreadPoolExecutor(6) as pool:
-            errors = list(filter(None, pool.map(self._try, missing.values())))
-        for other in errors[1:]:
-            errors[0].message += f"\n{other.message}"
-        if errors:
-            raise errors[0]
-        return bool(missing)
+            gained = any(list(pool.map(self._try, {d.content: d for d in missing}.values())))
+        self._needed += [d for d in missing if d.content in self._errors]
+        if not gained:
+            self._refuse_failed(missing)
+        return gained
 
-    def _try(self, declaration: Declaration) -> FetchError | None:
-        try:
-            self._admit(self._fetch(declaration))
-        except FetchError as error:
-            return error
-        return None
+    def _refuse_failed(self, wanted: Sequence[Declaration]) -> None:
+        if failed := [declaration for declaration in wanted if declaration.content in self._errors]:
+            needed = [*self._needed, *failed]
+            raise missing_error(needed, self._errors, self.node, self.declared, self.context)
 
-    def _fetch(self, declaration: Declaration) -> Path:
-        name = declaration.name
-        mirror = f'Add a mirror to the component: externals.{name}.urls = ["https://..."].'
-        if not declaration.sha256:
-            message = f"the build needs Bazel's @{name}, which has no sha256: {' '.join(declaration.urls)}"
-            raise FetchError(
-                "no-hash",
-                message,
-                f"`tfrecipe lock --upgrade COMPONENT` pins it once it can be had. {mirror}",
-            )
-        self.fetched.add(declaration.sha256)
+    def _locked(self, declaration: Declaration) -> Declaration:
+        return as_locked(declaration, entry_for(declaration, self.node, self.declared))
+
+    def _try(self, declaration: Declaration) -> bool:
+        if file := self._fetched(declaration):
+            self._admit(file)
+        return bool(file)
+
+    def _fetched(self, declaration: Declaration) -> Path | None:
+        """Return the file in the store, or None after noting why it cannot be had."""
+        if declaration.content in self._errors:
+            return None
         try:
-            return download_of(declaration).fetch(self.context)
+            file = fetch_declared(declaration, self.context)
         except FetchError as error:
-            error.hint = {
-                "offline": error.hint,
-                "hash-mismatch": f"{mirror} If you trust the new file, set externals.{name}.sha256.",
-            }.get(error.code, f"{mirror} Or get the file elsewhere and run `tfrecipe import FILE`.")
-            raise
+            self._errors[declaration.content] = error
+            return None
+        self.fetched.add(Sha256(file.name))
+        return file
+
+    def _file_of(self, declaration: Declaration, pin: ExternalPin) -> Path | None:
+        """Return the file that an entry stands for. A commit and a folder have none."""
+        if isinstance(pin.source, LocalFilePin) and pin.source.sha256:
+            return self.context.store.download(pin.source.sha256)
+        return None if pin.source else self._fetched(as_locked(declaration, pin))
 
     def _cached(self, sha256: Sha256) -> Path:
         return self.cache / "content_addressable/sha256" / sha256 / "file"
 
     def _admit(self, file: Path) -> None:
-        """A copy, because the build can write to its cache. `file` is named by its hash."""
+        """Copy a file that is named by its hash. A link would not do, as the build can write to its cache."""
         cached = self._cached(Sha256(file.name))
         cached.parent.mkdir(parents=True, exist_ok=True)
         Path(shutil.copyfile(file, cached.with_name("partial"))).replace(cached)
 
-    def _patched(self, declaration: Declaration) -> Sha256:
-        """Packed again under a new hash, so that the rule's own steps still run, after the patches."""
-        original = self._fetch(declaration)
+    def _hash_for_bazel(self, declaration: Declaration) -> Sha256 | None:
+        """Return the hash that a declaration is to have, and cache the file if tfrecipe has to make it."""
+        pin = entry_for(declaration, self.node, self.declared)
+        is_patched = any(patch.external == declaration.name for patch in self.node.patches)
+        if not (pin.replaces or is_patched):
+            return pin.sha256
+        file = self._file_of(declaration, pin)
+        if not (file or pin.source):
+            # Bazel's kept state may hold the unpatched files, which it would use without asking.
+            self._refuse_failed([self._locked(declaration)] if is_patched else [])
+            # A replacement may never be needed. If Bazel asks for it, it is reported with the rest.
+            return self._locked(declaration).sha256
         with self.context.store.scratch() as scratch:
-            (tree := scratch / "tree").mkdir()
-            top = (tree / declaration.strip_prefix).resolve
-            if not unpack(original, tree, declaration.name, strip=False) or not top().is_relative_to(
-                tree.resolve()
-            ):
-                raise BuildError("patch-failed", f"@{declaration.name} is no archive that can be patched")
-            apply_patches(
-                [patch for patch in self.node.patches if patch.external == declaration.name],
-                top(),
-                self.context,
-            )
-            pack_like(original, tree, scratch / "packed")
-            sha256 = hash_file(scratch / "packed")
-            self._admit((scratch / "packed").rename(scratch / sha256))
-        return sha256
+            packed = self._repacked(declaration, pin, file, scratch) or file
+            assert packed
+            self._admit(packed)
+        self._replaced.add(declaration.name)
+        return Sha256(packed.name)
 
-
-def _set_hash(source: Path, declaration: Declaration, sha256: Sha256) -> None:
-    """In the call that bears the name. Failing that, wherever the old hash stands, as in a constant."""
-    files = workspace_files(source)
-    named = [file for file in files if declaration.name.encode() in file.read_bytes()]
-    if [file for file in named if _set_in_calls(file, declaration.name, sha256)]:
-        return
-    old = (declaration.sha256 or "").encode()
-    holders = [file for file in files if old and old in file.read_bytes()]
-    for file in holders:
-        file.write_bytes(file.read_bytes().replace(old, sha256.encode()))
-    if not holders:
-        message = f"cannot find where the source declares @{declaration.name}, to give it a hash"
-        raise BuildError("no-external", message, "Add its `sha256` to the declaration with a patch.")
-
-
-def _set_in_calls(file: Path, name: str, sha256: Sha256) -> bool:
-    lines = file.read_bytes().splitlines(keepends=True)
-    edits = []
-    for call, attributes in literal_calls(file):
-        values = {keyword.arg: keyword.value for keyword in call.keywords}
-        if attributes["name"] == name and values.keys() & {"url", "urls"} and "integrity" not in values:
-            value = values.get("sha256", values["name"])
-            text = f'"{sha256}"' if "sha256" in values else f'"{name}", sha256 = "{sha256}"'
-            start = sum(map(len, lines[: value.lineno - 1])) + value.col_offset
-            end = sum(map(len, lines[: (value.end_lineno or 0) - 1])) + (value.end_col_offset or 0)
-            edits.append((start, end, text.encode()))
-    content = b"".join(lines)
-    for start, end, replacement in sorted(edits, reverse=True):
-        content = content[:start] + replacement + content[end:]
-    if edits:
-        file.write_bytes(content)
-    return bool(edits)
+    def _repacked(
+        self, declaration: Declaration, pin: ExternalPin, file: Path | None, scratch: Path
+    ) -> Path | None:
+        """Pack the replaced or patched files as the rule expects them. None if `file` serves as it is."""
+        name, tree = declaration.name, scratch / "files"
+        patches = [patch for patch in self.node.patches if patch.external == name]
+        declared_format = declaration.archive_format
+        if file and not (declared_format or patches):
+            return None
+        if not replacing.write_files(name, pin, file, tree, self.context):
+            if patches:
+                raise BuildError("patch-failed", f"@{name} is no archive that can be patched")
+            message = f"the source declares Bazel's @{name} as an archive, and its replacement is none"
+            raise InputError("bad-external", message, f"Give externals.{name} an archive, commit or folder.")
+        if not (archive_format := declared_format or (file and format_of(file))):
+            message = f"the source declares Bazel's @{name} as one file, which a folder cannot replace"
+            raise InputError("bad-external", message, f"Give externals.{name} a file.")
+        # Under each of its names a repository has one layout: that of the declaration that the entry names.
+        owner = entry_name(declaration, self.node.externals, self.declared)
+        layout = declaration if owner == name else next(d for d in self.declared if d.name == owner)
+        if pin.replaces and not (file and replacing.fits(tree, layout, pin)):
+            replacing.rearrange(tree, bool(file), layout, pin, tree := scratch / "tree")
+        elif file and not patches and format_of(file) == archive_format:
+            return None
+        if not (top := (tree / declaration.strip_prefix).resolve()).is_relative_to(tree.resolve()):
+            raise BuildError("patch-failed", f"the strip_prefix of @{name} leads out of its archive")
+        apply_patches(patches, top, self.context)
+        pack(tree, scratch / "packed", archive_format)
+        return (scratch / "packed").rename(scratch / hash_file(scratch / "packed"))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import attrs
 
+from tfrecipe.catalog.downloads import known_downloads, known_source
 from tfrecipe.catalog.eras import Checkout, read_checkout
 from tfrecipe.digest import hash_value
 from tfrecipe.files import write_atomically
@@ -37,10 +38,24 @@ def source_identity(node: Node) -> str:
 
 def is_at_hand(node: Node, context: Context) -> bool:
     """Whether the source can be read without the network."""
+    node = _without_externals(node)
     is_file = isinstance(node.source, LocalFilePin)
     return not node.pending and (
         is_file or all(file.is_fetched(context.store) for file in inputs_of(node, context))
     )
+
+
+def declarations_of(name: str, node: Node, context: Context) -> tuple[Declaration, ...] | None:
+    """Read the source if it is at hand, and else ask the catalog. None if neither can say."""
+    return survey(name, node, context).declared if is_at_hand(node, context) else catalogued(node)
+
+
+def catalogued(node: Node) -> tuple[Declaration, ...] | None:
+    """Return what the node's source declares before any patch, if the catalog knows that source."""
+    if not (source := known_source(node.source)):
+        return None
+    rows = known_downloads(source)
+    return tuple(Declaration(row.name, row.urls, row.sha256, filename=row.filename) for row in rows)
 
 
 def survey(name: str, node: Node, context: Context) -> Survey:
@@ -48,9 +63,14 @@ def survey(name: str, node: Node, context: Context) -> Survey:
     kept = context.store.place("cache", "surveys") / source_identity(node)
     with suppress(OSError, ValueError, ExceptionGroup):
         return converter.structure(json.loads(kept.read_bytes()), Survey)
-    with scratch_copy(name, node, context) as tree:
+    with scratch_copy(name, _without_externals(node), context) as tree:
         found = Survey(tuple(declarations_in(tree)), read_checkout(tree))
     write_atomically(
         context.store.folder("cache", "surveys") / kept.name, json.dumps(unstructure(found)).encode()
     )
     return found
+
+
+def _without_externals(node: Node) -> Node:
+    """Leave out the replacements, which need not be fetched to read the source."""
+    return attrs.evolve(node, externals={})
