@@ -65,6 +65,15 @@ def test_an_update_runfile_replaces_its_library(lab):
     assert (root / "lib64/libcublas.so").read_text() == "newer"
 
 
+@pytest.mark.parametrize(("elf_class", "is_kept"), [(b"\x01", False), (b"\x02", True)], ids=["32", "64"])
+def test_32_bit_libraries_in_lib_do_not_replace_those_in_lib64(lab, elf_class, is_kept):
+    elf = b"\x7fELF" + elf_class
+    others = {"lib/libother.so": elf} | ({} if is_kept else {"lib/libcudart.so.7.5.18": elf})
+    root = realized(lab, "cuda", "7.5.18", tar(vendor.toolkit("7.5.18") | others))
+    assert (root / "lib64/libcudart.so").read_text() == "libcudart 7.5.18"
+    assert (root / "lib64/libother.so").exists() == is_kept
+
+
 def test_cudnn_comes_from_its_two_debian_packages(lab):
     runtime = vendor.deb(vendor.library("./usr/lib/x86_64-linux-gnu", "libcudnn", "7", "7.1.3"))
     headers = vendor.deb({"./usr/include/x86_64-linux-gnu/cudnn_v7.h": vendor.cudnn_header("7.1.3")})

@@ -1,6 +1,6 @@
 """Each shipped 1.x recipe from lock to wheel. Only what cannot be had is swapped for a stand-in.
 
-Python, its packages and the tools are the real ones. The prompts are those of public copies of configure.
+Python, its packages and the tools are the real ones. The prompts are those of the real configure scripts.
 """
 
 import json
@@ -12,6 +12,7 @@ import pytest
 import tfrecipe
 from tests.support import vendor
 from tests.support.archives import Program, sha256, tar
+from tests.support.configure_scripts import RELEASES, outline
 from tests.support.images import base_layer, publish
 from tests.support.lab import REPOSITORY
 from tests.support.server import status
@@ -28,11 +29,18 @@ DEFINES = {
     "TF_NEED_GCP": "with_gcp_support",
     "TF_NEED_HDFS": "with_hdfs_support",
     "TF_NEED_S3": "with_s3_support",
+    "TF_NEED_KAFKA": "with_kafka_support",
     "TF_ENABLE_XLA": "with_xla_support",
     "TF_NEED_GDR": "with_gdr_support",
     "TF_NEED_VERBS": "with_verbs_support",
 }
 VERSION_CHECK = [["--batch", "--bazelrc=/dev/null", "version"]]
+
+
+def defines(version):
+    return {name: define for name, define in DEFINES.items() if name in RELEASES[version]["reads"]}
+
+
 ERAS = {
     "tf1.8-cuda9.1": {
         "version": "1.8.0",
@@ -43,12 +51,16 @@ ERAS = {
             "TF_NCCL_VERSION",
             "TF_SET_ANDROID_WORKSPACE",
         ],
-        "features": {**DEFINES, "TF_NEED_KAFKA": "with_kafka_support"},
+        "features": defines("1.8.0"),
         "imports": "enum, mock, numpy, six, wheel",
         "cache_flag": "--repository_cache",
         "needed": ["eigen_archive", "inner", "nasm"],
     },
-    "tf1.3-cuda9.0": {"version": "1.3.0rc1", "prompts": [*LATER, "TF_NEED_OPENCL"], "features": DEFINES},
+    "tf1.3-cuda9.0": {
+        "version": "1.3.0rc1",
+        "prompts": [*LATER, "TF_NEED_OPENCL"],
+        "features": defines("1.3.0rc1"),
+    },
     "tf1.13-cuda10.0": {
         "version": "1.13.1",
         "prompts": [
@@ -58,23 +70,24 @@ ERAS = {
             "TF_NEED_TENSORRT",
             "TF_SET_ANDROID_WORKSPACE",
         ],
-        "features": {"TF_ENABLE_XLA": "with_xla_support"},
+        "features": defines("1.13.1"),
         "imports": "keras_applications, keras_preprocessing, mock, numpy, six, wheel",
         "cache_flag": "--repository_cache",
-        "mentions": "github.com/nvidia/nccl",
     },
     "tf-a23f5d7-cuda8.0": {
         "version": "1.1.0rc0",
-        "prompts": [*COMMON, "TF_NEED_GCP"],
-        "features": {},
+        "prompts": [*COMMON, "CC_OPT_FLAGS", "TF_NEED_OPENCL"],
+        "features": defines("1.1.0rc0"),
         "script": "configure",
-        "writes": "third_party/gpus/cuda/cuda.config",
+        "writes": ".bazelrc",
+        "records_cuda": False,
         "bazel": [["clean", "--expunge"], ["fetch", "//tensorflow/..."]],
     },
 }
 DEFAULTS = {
     "script": "configure.py",
     "writes": ".tf_configure.bazelrc",
+    "records_cuda": True,
     "bazel": VERSION_CHECK,
     "imports": "numpy, six, wheel",
     "cache_flag": "--experimental_repository_cache",
@@ -94,7 +107,7 @@ def source_tree(era, server):
     archives["eigen_archive"] = tar({"top/word": "eigen_archive\n", "top/deps.bzl": deps})
     server.serve("/eigen_archive.tar.gz", archives["eigen_archive"])
     server.serve("/mirror/nasm.tar.gz", archives["nasm"])
-    # In 2016, archives were declared with no hash.
+    # In early 2017, some archives were declared with no hash.
     pins = {
         name: f', sha256 = "{sha256(data)}"' * (era["script"] != "configure")
         for name, data in archives.items()
@@ -103,21 +116,16 @@ def source_tree(era, server):
         f'  native.new_http_archive(name = "{name}", url = "{server.url(f"/{name}.tar.gz")}"{pin}, strip_prefix = "top")\n'
         for name, pin in pins.items()
     ]
-    # The era is told from the names in the script.
-    names = " ".join([*era["prompts"], *era["features"], era.get("mentions", "")])
     files = {
         "WORKSPACE": 'load("//tensorflow:workspace.bzl", "tf_workspace")\ntf_workspace()\n',
         "tensorflow/workspace.bzl": "def tf_workspace():\n" + "".join(declarations),
         "tensorflow/tools/pip_package/build_pip_package.sh": "",
         "third_party/gpus/cuda/BUILD": "cuda 8\n",
-        "tools/bazel.rc": "build:mkl --define=using_mkl=true\n",
         "era.json": json.dumps(era),
         "stand_in.py": (STAND_INS / "configure.py").read_text(),
-        "configure.py": f"# {names}\n",
-        "configure": f"# {names}\n" * (era["script"] == "configure") + '"$PYTHON_BIN_PATH" stand_in.py\n',
+        **outline(RELEASES[era["version"]]),
     }
-    if era["script"] == "configure":
-        del files["configure.py"]
+    files["configure"] = files.get("configure", "") + '"$PYTHON_BIN_PATH" stand_in.py\n'
     return tar({f"tensorflow/{name}": text for name, text in files.items()})
 
 

@@ -1,7 +1,7 @@
 """The eras of TensorFlow's build, and which of them a checkout belongs to."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tfrecipe.catalog import read_data
 from tfrecipe.errors import InputError
 from tfrecipe.schema.structure import converter
 from tfrecipe.text import listed
+from tfrecipe.versions import matches
 
 FIRST_UNSUPPORTED = (2, 18)
 
@@ -23,6 +24,7 @@ class Era:
     supported: bool = True
     features: tuple[str, ...] = ()
     on: tuple[str, ...] = ()
+    built_in: tuple[str, ...] = ()
     written: str = ".tf_configure.bazelrc"
     always_written: bool = True
     recorded: tuple[str, ...] = (
@@ -33,13 +35,23 @@ class Era:
     )
     has_opt_config: bool = True
     answers: dict[str, str] = attrs.Factory(dict)
+    unanswered: tuple[str, ...] = ()
     no_nccl: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Series:
+    """A group of releases that can switch the same features."""
+
+    versions: tuple[str, ...]
+    features: tuple[str, ...]
+    built_in: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
 class Feature:
     variables: tuple[str, ...] = ()
-    define: str | None = None
+    defines: tuple[str, ...] = ()
     on: str | None = None
     off: str | None = None
     library: str | None = None
@@ -48,6 +60,7 @@ class Feature:
 @attrs.frozen(kw_only=True)
 class Eras:
     era: tuple[Era, ...]
+    series: tuple[Series, ...]
     features: dict[str, Feature]
     answers: dict[str, str]
 
@@ -76,13 +89,22 @@ def read_checkout(root: Path) -> Checkout | None:
         if era.marker in (script := _text(root / era.script)):
             rc_files = "\n".join([script, _text(root / ".bazelrc"), _text(root / "tools/bazel.rc")])
             configs = set(re.findall(r"\bbuild:(\w+)", rc_files))
-            # A variable that is only ever assigned, for another platform, is no question.
-            reads = re.sub(r"environ_cp\['\w+'\] = ", "", script)
+            reads = _names_read(script)
             features = {name: eras().features[name] for name in era.features}
-            asked = [name for name, feature in features.items() if any(v in reads for v in feature.variables)]
+            asked = [name for name, feature in features.items() if reads & set(feature.variables)]
             others = [name for name, f in features.items() if name not in asked and configs & {f.on, f.off}]
             return Checkout(era_name=era.name, asked=tuple(asked), configs=tuple(others))
     return None
+
+
+def _names_read(script: str) -> set[str]:
+    """Return the names that a Python or shell script uses, other than in prose or to assign to them.
+
+    1.13 mentions TF_NEED_HDFS in its docstrings alone, and some scripts set a variable only for Windows.
+    """
+    prose = r'""".*?"""|(?<!\S)#[^\n]*'
+    assignment = r"""\[['"]\w+['"]\] *=(?!=)|\b\w+=(?!=)"""
+    return set(re.findall(r"\w+", re.sub(f"{prose}|{assignment}", " ", script, flags=re.DOTALL)))
 
 
 def _text(file: Path) -> str:
@@ -95,13 +117,35 @@ def require_buildable(name: str, checkout: Checkout | None, features: Mapping[st
         raise InputError("not-tensorflow", message, "Check the source, or use another build kind.")
     if not checkout.era.supported:
         raise hermetic_error(name)
-    available = sorted((*checkout.asked, *checkout.configs))
-    if lacking := sorted(features.keys() - set(available)):
-        message = f"this TensorFlow, of the {checkout.era_name} era, has no feature {listed(lacking)}"
-        raise InputError(
-            "no-feature", message, f"Remove it from `build.features`. It has: {listed(available, 20)}."
-        )
+    switchable = (*checkout.asked, *checkout.configs)
+    subject = f"{name}: this TensorFlow, of the {checkout.era_name} era,"
+    _require_features(subject, features, switchable, checkout.era.built_in)
     return checkout
+
+
+def series_of(version: str) -> Series | None:
+    """Return the series that a version of TensorFlow belongs to, if it is on record."""
+    return next((row for row in eras().series if any(matches(version, v) for v in row.versions)), None)
+
+
+def require_release_features(name: str, version: str, features: Mapping[str, bool]) -> None:
+    """Check a recipe's features against the release's version, for a source that cannot be read yet."""
+    if series := series_of(version):
+        _require_features(f"{name}: TensorFlow {version}", features, series.features, series.built_in)
+
+
+def _require_features(
+    subject: str, stated: Mapping[str, bool], switchable: Collection[str], built_in: Collection[str]
+) -> None:
+    """Refuse each feature that cannot be switched, unless it is stated with the value that it has anyway."""
+    faults = [
+        f"cannot switch {name} off" if name in built_in else f"has no feature {name} to switch on"
+        for name, on in sorted(stated.items())
+        if name not in switchable and on != (name in built_in)
+    ]
+    if faults:
+        hint = f"Remove it from `build.features`. These can be switched: {listed(sorted(switchable), 20)}."
+        raise InputError("no-feature", f"{subject} {', and '.join(faults)}", hint)
 
 
 def hermetic_error(name: str) -> InputError:

@@ -13,6 +13,7 @@ from tfrecipe.versions import numbers
 
 _PARTS = ("bin", "include", "lib64", "nvvm", "extras")
 _MULTIARCH = "x86_64-linux-gnu"
+_ELF_32_BIT = b"\x7fELF\x01"
 # In a runfile, but no part of the toolkit.
 _NOT_TOOLKIT = re.compile(
     r"nsight|cuda_nsight|cuda_nvvp|cuda[-_]samples|cuda_documentation|NVIDIA-Linux|nvidia_fs"
@@ -27,6 +28,7 @@ def arrange(root: Path, role: str | None) -> None:
     # Debian packages, less the `usr` that was stripped or with it.
     for inner in sorted([*root.glob("usr"), *root.glob("local/cuda-*"), *root.glob("usr/local/cuda-*")])[-1:]:
         _become(root, inner)
+    _drop_32_bit_libraries(root)
     for name, classic in (("include", "include"), ("lib", "lib64")):
         for folder in (root / "targets/x86_64-linux" / name, root / name / _MULTIARCH):
             if folder.is_dir() and not folder.is_symlink():
@@ -62,6 +64,20 @@ def _open_runfile(root: Path) -> None:
         for licence in sorted(root / name for name, entry in walk(root) if entry.name == "EULA.txt")[:1]:
             licence.rename(tree / licence.name)
         _become(root, tree)
+
+
+def _drop_32_bit_libraries(root: Path) -> None:
+    """Remove a `lib` of 32-bit libraries, which in old toolkits have the names of those in `lib64`."""
+    folder = root / "lib"
+    if folder.is_symlink() or not (folder.is_dir() and (root / "lib64").is_dir()):
+        return
+    if any(_is_32_bit(file) for file in folder.iterdir() if file.is_file() and not file.is_symlink()):
+        remove_tree(folder)
+
+
+def _is_32_bit(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_ELF_32_BIT)) == _ELF_32_BIT
 
 
 def _become(root: Path, inner: Path) -> None:
@@ -115,6 +131,7 @@ def apply_update(tree: Path, root: Path, role: str | None, name: str) -> None:
             message = f"the update {name} holds none of the folders {', '.join(_PARTS)}"
             raise FetchError("bad-archive", message, "Remove it from `updates`.")
         tree = holders[0]
+        _drop_32_bit_libraries(tree)
     libraries = sorted(tree.glob("lib64/lib*.so.*"), key=lambda path: numbers(path.name.partition(".so.")[2]))
     newer = [path.name for path in libraries if not path.is_symlink()]
     merge(tree, root)

@@ -50,6 +50,10 @@ def pin_bazel_build(name: str, component: Component, node: Node, terms: Terms) -
     }
     found = _surveyed(name, node, unchanged, terms)
     if found is None:
+        # Features that are locked already may have been checked against the source, which knows better.
+        is_locked = unchanged and kept is not None and _features(kept) == _features(node)
+        if node.role == "tensorflow" and not is_locked:
+            eras.require_release_features(name, node.version or "", _features(node))
         return attrs.evolve(node, externals=dict(sorted((stated | (earlier if unchanged else {})).items())))
     if isinstance(build, TensorflowBuild):
         eras.require_buildable(name, found.tensorflow, build.features)
@@ -78,6 +82,10 @@ def _warn_of_near_misses(stated: Externals, found: Survey, terms: Terms) -> None
         for near in difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.7):
             message = f"the source itself declares no download '{name}'; did you mean '{near}'?"
             terms.pinning.context.reporter.warn(message)
+
+
+def _features(node: Node) -> dict[str, bool]:
+    return node.build.features if isinstance(node.build, TensorflowBuild) else {}
 
 
 def _check_settings(name: str, build: TensorflowBuild, node: Node, component: Component) -> None:

@@ -39,19 +39,19 @@ for name in ("bin/nvcc", "nvvm/libdevice", "include/math_functions.hpp", "extras
 require(cudnn, "lib64/libcudnn.so." + ask("TF_CUDNN_VERSION"))
 require(cudnn, "include/cudnn.h")
 require(ask("GCC_HOST_COMPILER_PATH"))
-if "TF_NCCL_VERSION" in ERA["prompts"]:
-    for name in ("lib/libnccl.so." + ask("TF_NCCL_VERSION"), "include/nccl.h", "NCCL-SLA.txt"):
-        require(ask("NCCL_INSTALL_PATH"), name)
-
-for variable in (
+recorded = [
     "CUDA_TOOLKIT_PATH",
     "CUDNN_INSTALL_PATH",
     "TF_CUDA_COMPUTE_CAPABILITIES",
     "GCC_HOST_COMPILER_PATH",
-):
+]
+if "TF_NCCL_VERSION" in ERA["prompts"]:
+    recorded += ["NCCL_INSTALL_PATH", "TF_NCCL_VERSION"]
+    for name in ("lib/libnccl.so." + ask("TF_NCCL_VERSION"), "include/nccl.h", "NCCL-SLA.txt"):
+        require(ask("NCCL_INSTALL_PATH"), name)
+
+for variable in recorded if ERA["records_cuda"] else ():
     value = ERA.get("swaps", {}).get(variable) or ask(variable)
-    written.append(
-        '{}{}="{}"'.format("build --action_env " if ERA["writes"].endswith("rc") else "", variable, value)
-    )
+    written.append('build --action_env {}="{}"'.format(variable, value))
 with open(ERA["writes"], "w") as file:
     file.write("\n".join(written) + "\n")

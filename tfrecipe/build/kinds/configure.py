@@ -1,5 +1,6 @@
 """The answers to TensorFlow's configure script, and the check of what it made of them."""
 
+import os
 import re
 import string
 from collections.abc import Iterator, Mapping
@@ -29,7 +30,8 @@ class Configuration:
         era, known = checkout.era, eras().features
         answers = {}
         for variable, template in (eras().answers | era.answers).items():
-            if all(facts.get(name) for _, name, _, _ in string.Formatter().parse(template) if name):
+            needed = [name for _, name, _, _ in string.Formatter().parse(template) if name]
+            if variable not in era.unanswered and all(map(facts.get, needed)):
                 answers[variable] = template.format_map(facts)
         features = {name: stated.get(name, name in era.on) for name in known}
         # Every feature, so that no script is left with a question, whichever it asks.
@@ -53,9 +55,7 @@ class Configuration:
                 yield f"it wrote no {era.written}"
             return
         text = (source / era.written).read_text(errors="replace")
-        settings = re.findall(
-            r"""^(?:build --(?:action|repo)_env[ =])?(\w+)=["']?([^"'\n]*)""", text, re.MULTILINE
-        )
+        settings = _settings(text)
         for variable, value in settings:
             if variable in self.answers and not _agrees(variable, value, self.answers[variable]):
                 yield f"{variable} is {value}, not {self.answers[variable]}"
@@ -65,8 +65,28 @@ class Configuration:
                 f"{name} is not set" for name in era.recorded if name in self.answers.keys() - written
             )
         for name in self.checkout.asked if era.always_written else ():
-            if (define := eras().features[name].define) and _is_on(name, define, text) != self.features[name]:
+            if (defines := eras().features[name].defines) and _is_on(name, defines, text) != self.features[
+                name
+            ]:
                 yield f"the feature {name} is {'off' if self.features[name] else 'on'}"
+
+    def library_folders(self, source: Path) -> dict[str, str]:
+        """Return the answers in which configure replaced a library's root by the folder that holds its file.
+
+        Bazel must get these as written. Our variables win over configure's, and the NCCL rule of 1.12
+        and 1.13 looks for libnccl.so directly in NCCL_INSTALL_PATH.
+        """
+        file = source / self.checkout.era.written
+        settings = _settings(file.read_text(errors="replace")) if file.is_file() else []
+        return {
+            variable: value
+            for variable, value in settings
+            if variable.endswith("_INSTALL_PATH") and value != self.answers.get(variable, value)
+        }
+
+
+def _settings(text: str) -> list[tuple[str, str]]:
+    return re.findall(r"""^(?:build --(?:action|repo)_env[ =])?(\w+)=["']?([^"'\n]*)""", text, re.MULTILINE)
 
 
 def _agrees(variable: str, written: str, answer: str) -> bool:
@@ -75,9 +95,14 @@ def _agrees(variable: str, written: str, answer: str) -> bool:
     # Later scripts follow the link that `gcc` is.
     if variable == "GCC_HOST_COMPILER_PATH":
         return Path(written).parent == Path(answer).parent
-    # Some scripts replace a library's root by the folder in it that holds the file.
-    return written == answer or (answer.startswith("/") and written.startswith(f"{answer}/"))
+    # Some scripts replace a library's root by the folder in it that holds the file. They may have
+    # that from ldconfig, which calls /usr/lib by its other name, /lib.
+    folder = Path(re.sub(r"^/lib(64)?\b", r"/usr\g<0>", os.path.normpath(written)))
+    return written == answer or (answer.startswith("/") and folder.is_relative_to(answer))
 
 
-def _is_on(feature: str, define: str, text: str) -> bool:
-    return bool(re.search(rf"^build (--define[ =]{define}=true|--config={feature})\b", text, re.MULTILINE))
+def _is_on(feature: str, defines: tuple[str, ...], text: str) -> bool:
+    names = "|".join(defines)
+    # Up to 1.0, configure edits constants in a .bzl file, which have the names in capitals.
+    pattern = rf"^build (--define[ =]({names})=true|--config={feature})\b|^({names.upper()}) = True"
+    return bool(re.search(pattern, text, re.MULTILINE))

@@ -16,6 +16,11 @@ from tfrecipe.versions import numbers
 
 _CONFIGURE_SECONDS = 600
 _PACKAGE = "tensorflow/tools/pip_package"
+# 1.12 and 1.13 ignore NCCL_INSTALL_PATH if ldconfig knows an NCCL, so configure's ldconfig knows none.
+_LDCONFIG = """\
+#!/usr/bin/env bash
+PATH=${PATH#*:}:/sbin ldconfig "$@" | sed /libnccl/d
+"""
 
 
 def run(build: TensorflowBuild, shell: Shell) -> None:
@@ -110,7 +115,7 @@ def _use(toolkit: Toolkit, shell: Shell) -> None:
 
 def _configure(configuration: Configuration, bazel: Bazel, shell: Shell) -> None:
     workspace = shell.workspace
-    # The 2016 script ends by wiping Bazel's state, which we keep, and by fetching all that is declared.
+    # Up to 1.2, configure ends by wiping Bazel's state, which we keep, or by fetching all that is declared.
     wrapper = f"""\
 #!/usr/bin/env bash
 case $1 in
@@ -121,9 +126,13 @@ exec {shlex.join(bazel.startup())} "$@"
 """
     workspace.write_tool("bin/bazel", wrapper)
     (workspace.tools.path / "bin/bazel").chmod(0o755)
-    shell.run("bash ./configure", timeout=_CONFIGURE_SECONDS)
+    ldconfig = workspace.write_tool("configure/ldconfig", _LDCONFIG)
+    (workspace.tools.path / "configure/ldconfig").chmod(0o755)
+    first_on_path = shlex.quote(ldconfig.rpartition("/")[0])
+    shell.run(f'PATH={first_on_path}:"$PATH" bash ./configure', timeout=_CONFIGURE_SECONDS)
     if differences := list(configuration.differences(workspace.src.path)):
         ending = "\n  ".join(
             ["was stopped: TensorFlow's configure did not do as the recipe says.", *differences]
         )
         raise shell.failure(ending, "configure-differs")
+    shell.variables |= configuration.library_folders(workspace.src.path)

@@ -9,10 +9,13 @@ from tfrecipe.build.workspace import Workspace
 from tfrecipe.catalog.roles import NVIDIA_ROLES
 from tfrecipe.files import share_file, walk
 from tfrecipe.lockfile.pins import HostPin
+from tfrecipe.prefix.search import Root
 from tfrecipe.prefix.vendor import version_in_headers
+from tfrecipe.versions import numbers
 
 _FOLDERS = ("bin", "include", "lib64", "nvvm", "extras")
 _NCCL_LICENCES = ("NCCL-SLA.txt", "LICENSE.txt", "LICENSE")
+_HOST_LIBRARY_FOLDERS = ("lib/x86_64-linux-gnu", "lib64", "lib")
 
 
 @attrs.frozen
@@ -32,7 +35,9 @@ def merged_toolkit(workspace: Workspace) -> Toolkit:
         if not (need := workspace.need(role)):
             continue
         versions[role] = version_in_headers(need.path, role) or need.node.version or ""
-        if isinstance(need.node.source, HostPin):
+        if isinstance(need.node.source, HostPin) and role == "nccl":
+            roots[role] = _host_nccl(need, versions[role], workspace)
+        elif isinstance(need.node.source, HostPin):
             roots[role] = workspace.real_path(need)
         else:
             roots[role] = seen_at
@@ -51,6 +56,23 @@ def merged_toolkit(workspace: Workspace) -> Toolkit:
         [need.path for role in NVIDIA_ROLES if (need := workspace.need(role)) and roots[role] == seen_at],
     )
     return Toolkit(roots, versions, library_path)
+
+
+def _host_nccl(nccl: Root, version: str, workspace: Workspace) -> str:
+    """Give an installed NCCL the layout of NVIDIA's archive, and return where the build sees that.
+
+    TensorFlow 1.8 to 1.11 accept no other layout. Symbolic links will do, since Bazel copies both files.
+    """
+    root, prefix = workspace.tools.path / "nccl", workspace.real_path(nccl)
+    library = ".".join(["libnccl.so", *map(str, numbers(version)[:1])])
+    holders = [folder for folder in _HOST_LIBRARY_FOLDERS if (nccl.path / folder / library).exists()]
+    # An image's /usr cannot be searched from here, so Debian's folder is the default.
+    folder = (holders or _HOST_LIBRARY_FOLDERS)[0]
+    _name_licence(nccl.path, root / _NCCL_LICENCES[0])
+    for name, target in (("include/nccl.h", "include/nccl.h"), (f"lib/{library}", f"{folder}/{library}")):
+        (root / name).parent.mkdir()
+        (root / name).symlink_to(f"{prefix}/{target}")
+    return f"{workspace.tools.seen_at}/nccl"
 
 
 def _link_tree(source: Path, destination: Path, component: Path) -> None:
@@ -78,7 +100,7 @@ def _complete(merged: Path, components: list[Path]) -> None:
 
 
 def _name_licence(nccl: Path, path: Path) -> None:
-    """TensorFlow 1.8 to 1.12 pack NCCL's licence into the wheel, under a name that later NCCLs dropped."""
+    """TensorFlow 1.8 and 1.9 pack NCCL's licence into the wheel, under a name that later NCCLs dropped."""
     found = [file for name in _NCCL_LICENCES if (file := nccl / name).is_file()]
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(found[0].read_bytes() if found else b"NCCL is used under NVIDIA's licence for it.\n")

@@ -16,7 +16,7 @@ from tfrecipe.sources.base import Context
 from tfrecipe.sources.bazel.declarations import Declaration, declarations_in
 from tfrecipe.sources.kinds import inputs_of, scratch_copy
 
-_REVISION = 1
+_REVISION = 2
 
 
 @attrs.frozen
