@@ -1,6 +1,7 @@
 import re
 from argparse import _SubParsersAction
 
+import attrs
 import pytest
 
 import tfrecipe
@@ -60,7 +61,7 @@ def test_the_reference_has_every_command_with_exactly_its_flags():
 
 def test_the_reference_has_every_setting():
     general, slurm = (PAGES[name].read_text() for name in ("configuration.md", "clusters.md"))
-    for name in Settings._fields:
+    for name in attrs.fields_dict(Settings):
         assert f"`{name.removeprefix('slurm_')}`" in (slurm if name.startswith("slurm_") else general)
 
 

@@ -4,8 +4,12 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, get_origin
+
+import attrs
+import cattrs
 
 from tfrecipe.errors import InputError
 from tfrecipe.stamps import observe
@@ -14,39 +18,107 @@ from tfrecipe.text import read_text, shown, suggestion
 FILE_NAME = "tfrecipe.toml"
 
 
-class Settings(NamedTuple):
-    """Only `catalogs` can change a lock, and only `sandbox` a key."""
+@attrs.frozen
+class _Format:
+    """The form of a setting's value. `parse` returns None, or raises ValueError, for any other text."""
 
-    home: Path
-    build_dir: Path | None = None
-    jobs: int | None = None
-    offline: bool = False
-    sandbox: str = "auto"
-    pypi_url: str | None = None
-    conda_url: str | None = None
-    image_url: str | None = None
-    catalogs: tuple[Path, ...] = ()
-    timeout: float = 30.0
-    retries: int = 3
-    # Pairs of a URL prefix and its replacement.
-    rewrite: tuple[tuple[str, str], ...] = ()
-    hash_mirrors: tuple[str, ...] = ()
-    caches: tuple[str, ...] = ()
-    trusted_keys: tuple[str, ...] = ()
-    signing_key: Path | None = None
-    bazel_remote_cache: str | None = None
-    bazel_remote_upload: bool = True
-    slurm_partition: str | None = None
-    slurm_account: str | None = None
-    slurm_qos: str | None = None
-    slurm_gpus: str | None = None
-    slurm_cores: int | None = None
-    slurm_memory: str | None = None
-    slurm_time: str | None = None
-    slurm_options: tuple[str, ...] = ()
+    expected: str
+    parse: Callable[[str], object]
+
+
+def _matching(pattern: str, expected: str) -> _Format:
+    return _Format(
+        expected, lambda text: text if re.fullmatch(pattern, text) and text.isprintable() else None
+    )
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def _url(text: str, schemes: tuple[str, ...] = ("http://", "https://", "file://")) -> str | None:
+    return text.rstrip("/") + "/" if text.startswith(schemes) else None
+
+
+def _rewrite(text: str) -> tuple[str, str] | None:
+    prefix, _, replacement = text.partition("=")
+    return (prefix, replacement) if prefix and "://" in replacement else None
+
+
+def _public_key(text: str) -> str | None:
+    return text.strip() if re.fullmatch(r"ed25519:[A-Za-z0-9+/]{43}=", text.strip()) else None
+
+
+_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off"), False
+)
+_LOCATION = _Format(
+    "a folder on this machine, or an http, https or file URL"
+    " (to fill another place, copy a folder there with rsync or the bucket's own tool)",
+    lambda text: _url(text) if ":" in text.partition("/")[0] else _path(text),
+)
+_Path = Annotated[Path, _Format("a path", _path)]
+_Url = Annotated[str, _Format("an http, https or file URL", _url)]
+_HttpUrl = Annotated[str, _Format("an http or https URL", partial(_url, schemes=("http://", "https://")))]
+_Location = Annotated[str, _LOCATION]
+_Count = Annotated[int, _Format("a whole number above 0", lambda text: int(text) if int(text) > 0 else None)]
+_Retries = Annotated[int, _Format("a whole number", lambda text: int(text) if int(text) >= 0 else None)]
+_Seconds = Annotated[
+    float, _Format("a number of seconds above 0", lambda text: float(text) if 0 < float(text) < 1e6 else None)
+]
+_Switch = Annotated[bool, _Format("true or false", lambda text: _BOOLEANS.get(text.lower()))]
+_Word = Annotated[str, _matching(r"\S+", "one word")]
+_Sandbox = Annotated[str, _matching("auto|required|apptainer|off", "auto, required, apptainer or off")]
+_Rewrite = Annotated[
+    tuple[str, str], _Format("a table of URL prefixes and the URLs that replace them", _rewrite)
+]
+_PublicKey = Annotated[str, _Format("public keys, as `tfrecipe cache keygen` prints them", _public_key)]
+_SbatchOption = Annotated[str, _matching("--.*", "options of sbatch, each as --name=value")]
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """The settings in force. Only `catalogs` can change a lock, and only `sandbox` a key.
+
+    A field's metadata can hold:
+
+    - `separator`: what parts a list's items in a variable, where that is not white space;
+    - `additive`: a stronger source puts its items before a weaker one's, and does not replace them;
+    - `private`: a project's file may not set it, or cloning a repository would be enough to have its
+      author's binaries run.
+    """
+
+    home: _Path
+    build_dir: _Path | None = None
+    jobs: _Count | None = None
+    offline: _Switch = False
+    sandbox: _Sandbox = "auto"
+    pypi_url: _Url | None = None
+    conda_url: _Url | None = None
+    image_url: _Url | None = None
+    catalogs: tuple[_Path, ...] = attrs.field(default=(), metadata={"separator": os.pathsep})
+    timeout: _Seconds = 30.0
+    retries: _Retries = 3
+    rewrite: tuple[_Rewrite, ...] = attrs.field(default=(), metadata={"additive": True})
+    hash_mirrors: tuple[_Location, ...] = ()
+    caches: tuple[_Location, ...] = ()
+    trusted_keys: tuple[_PublicKey, ...] = attrs.field(
+        default=(), metadata={"additive": True, "private": True}
+    )
+    signing_key: _Path | None = attrs.field(default=None, metadata={"private": True})
+    bazel_remote_cache: _HttpUrl | None = None
+    bazel_remote_upload: _Switch = True
+    slurm_partition: _Word | None = None
+    slurm_account: _Word | None = None
+    slurm_qos: _Word | None = None
+    slurm_gpus: _Word | None = None
+    slurm_cores: _Count | None = None
+    slurm_memory: _Word | None = None
+    slurm_time: _Word | None = None
+    slurm_options: tuple[_SbatchOption, ...] = ()
 
     def rewritten(self, url: str) -> str:
-        """By the longest prefix that fits. A URL that has been rewritten already stays as it is."""
+        """Apply the `rewrite` rule with the longest matching prefix, unless the URL is already its result."""
         fitting = [(prefix, replacement) for prefix, replacement in self.rewrite if url.startswith(prefix)]
         prefix, replacement = max(fitting, key=lambda pair: len(pair[0]), default=("", ""))
         if len(replacement) > len(prefix) and url.startswith(replacement):
@@ -55,33 +127,67 @@ class Settings(NamedTuple):
 
 
 def load_settings(project: Path, **flags: object) -> Settings:
-    """A flag of None was not given."""
-    values: dict[str, Any] = {}
+    """Read the settings of a project from all their sources. A flag of None counts as not given."""
+    fields, values = attrs.fields_dict(Settings), dict[str, Any]()
+    for origin, folder, name, value in _stated_values(project, flags):
+        if name not in fields:
+            raise InputError("bad-config", f"{origin}: unknown setting '{name}'{suggestion(name, fields)}")
+        if _is_list(fields[name]) and not isinstance(value, list | tuple):
+            value = [value]
+        try:
+            parsed = _converter(folder).structure(value, fields[name].type)  # type: ignore[arg-type]
+        except ValueError as error:
+            raise InputError(
+                "bad-config", f"{origin}: {name} must be {error}", "Correct or remove it."
+            ) from None
+        values[name] = parsed + values.get(name, ()) if fields[name].metadata.get("additive") else parsed
+    values.setdefault("home", _user_folder("XDG_DATA_HOME", ".local/share") / "tfrecipe")
+    return Settings(**values)
 
-    def take(name: str, value: object, origin: str, folder: Path) -> None:
-        parsed = _parse(name, value, origin, folder)
-        values[name] = parsed + values.get(name, ()) if name in _ADDING_UP else parsed
 
-    own = [*_own_files()]
+def _stated_values(project: Path, flags: dict[str, object]) -> Iterator[tuple[str, Path, str, object]]:
+    """Yield each stated setting, weakest first: its origin, the base of its paths, its name and its value."""
+    fields, own = attrs.fields_dict(Settings), [*_own_files()]
     for file in dict.fromkeys([*own, project / FILE_NAME]):
         observe(file)
         for name, value in _read(file) if os.path.isfile(file) else ():
-            if name in _NOT_FOR_PROJECTS and file not in own:
-                # Or cloning a repository would be enough to have its author's binaries run.
+            if name in fields and fields[name].metadata.get("private") and file not in own:
                 hint = f"Move it to {own[-1]}, or set TFRECIPE_{name.upper()}."
                 raise InputError("bad-config", f"{shown(file)}: a project's file cannot set {name}", hint)
-            take(name, value, shown(file), file.parent)
-    for name in Settings._fields:
+            yield shown(file), file.parent, name, value
+    for name, field in fields.items():
         variable = f"TFRECIPE_{name.upper()}"
         if text := os.environ.get(variable):
-            listed = [part for part in text.split(_LISTS[name]) if part] if name in _LISTS else text
-            take(name, listed, variable, Path.cwd())
-    for name, value in flags.items():
-        if value is not None:
-            take(name, value, "the options", Path.cwd())
-    if "home" not in values:
-        values["home"] = _user_folder("XDG_DATA_HOME", ".local/share") / "tfrecipe"
-    return Settings(**values)
+            items = [item for item in text.split(field.metadata.get("separator")) if item]
+            yield variable, Path.cwd(), name, items if _is_list(field) else text
+    yield from (
+        ("the options", Path.cwd(), name, value) for name, value in flags.items() if value is not None
+    )
+
+
+def _is_list(field: "attrs.Attribute[Any]") -> bool:
+    return get_origin(field.type) is tuple
+
+
+def _converter(folder: Path) -> cattrs.Converter:
+    """Make a converter that parses each value by its `_Format`, and resolves paths against a folder."""
+
+    def structure(value: object, annotated: Any) -> object:
+        (form,) = annotated.__metadata__
+        try:
+            parsed = form.parse(str(value)) if isinstance(value, str | int | float | Path) else None
+        except ValueError:
+            parsed = None
+        if parsed is None:
+            raise ValueError(form.expected)
+        if not isinstance(parsed, Path):
+            return parsed
+        path = (folder / parsed).resolve()
+        return _url(path.as_uri()) if form is _LOCATION else path
+
+    converter = cattrs.Converter(detailed_validation=False)
+    converter.register_structure_hook_func(lambda cls: hasattr(cls, "__metadata__"), structure)
+    return converter
 
 
 def _user_folder(variable: str, default: str) -> Path:
@@ -108,98 +214,3 @@ def _read(file: Path) -> Iterator[tuple[str, object]]:
             yield name, [f"{prefix}={replacement}" for prefix, replacement in value.items()]
         else:
             yield name, value
-
-
-def _parse(name: str, value: object, origin: str, folder: Path) -> Any:
-    if name not in _FORMS:
-        raise InputError("bad-config", f"{origin}: unknown setting '{name}'{suggestion(name, _FORMS)}")
-    if name not in _LISTS:
-        return _parse_one(name, value, origin, folder)
-    items = value if isinstance(value, list | tuple) else [value]
-    return tuple(_parse_one(name, item, origin, folder) for item in items)
-
-
-def _parse_one(name: str, value: object, origin: str, folder: Path) -> object:
-    expected, parse = _FORMS[name]
-    try:
-        parsed = parse(str(value)) if isinstance(value, str | int | float | Path) else None
-    except ValueError:
-        parsed = None
-    if parsed is None:
-        raise InputError("bad-config", f"{origin}: {name} must be {expected}", "Correct or remove it.")
-    if not isinstance(parsed, Path):
-        return parsed
-    path = (folder / parsed).resolve()
-    return _url(path.as_uri()) if _FORMS[name] is _PLACE else path
-
-
-def _url(text: str, schemes: tuple[str, ...] = ("http://", "https://", "file://")) -> str | None:
-    return text.rstrip("/") + "/" if text.startswith(schemes) else None
-
-
-def _rewrite(text: str) -> tuple[str, str] | None:
-    prefix, _, replacement = text.partition("=")
-    return (prefix, replacement) if prefix and "://" in replacement else None
-
-
-def _public_key(text: str) -> str | None:
-    return text.strip() if re.fullmatch(r"ed25519:[A-Za-z0-9+/]{43}=", text.strip()) else None
-
-
-def _word(text: str) -> str | None:
-    return text if text.isprintable() and text.split() == [text] else None
-
-
-_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
-    ("0", "false", "no", "off"), False
-)
-_SANDBOXES = ("auto", "required", "apptainer", "off")
-# With what separates the items in a variable. None is white space.
-_LISTS = {"catalogs": os.pathsep} | dict.fromkeys(
-    ("rewrite", "hash_mirrors", "caches", "trusted_keys", "slurm_options")
-)
-# A stronger source goes before a weaker one's items, and does not replace them.
-_ADDING_UP = ("rewrite", "trusted_keys")
-_NOT_FOR_PROJECTS = ("trusted_keys", "signing_key")
-_Form = tuple[str, Callable[[str], object]]
-_PATH: _Form = ("a path", lambda text: Path(os.path.expanduser(text)))
-_URL: _Form = ("an http, https or file URL", _url)
-_PLACE: _Form = (
-    "a folder on this machine, or an http, https or file URL"
-    " (to fill another place, copy a folder there with rsync or the bucket's own tool)",
-    lambda text: _url(text) if ":" in text.partition("/")[0] else _PATH[1](text),
-)
-_COUNT: _Form = ("a whole number above 0", lambda text: int(text) if int(text) > 0 else None)
-_SWITCH: _Form = ("true or false", lambda text: _BOOLEANS.get(text.lower()))
-_WORD: _Form = ("one word", _word)
-_FORMS: dict[str, _Form] = {
-    "home": _PATH,
-    "build_dir": _PATH,
-    "jobs": _COUNT,
-    "offline": _SWITCH,
-    "sandbox": ("auto, required, apptainer or off", lambda text: text if text in _SANDBOXES else None),
-    "pypi_url": _URL,
-    "conda_url": _URL,
-    "image_url": _URL,
-    "catalogs": ("a path or a list of paths", _PATH[1]),
-    "timeout": ("a number of seconds above 0", lambda text: float(text) if 0 < float(text) < 1e6 else None),
-    "retries": ("a whole number", lambda text: int(text) if int(text) >= 0 else None),
-    "rewrite": ("a table of URL prefixes and the URLs that replace them", _rewrite),
-    "hash_mirrors": _PLACE,
-    "caches": _PLACE,
-    "trusted_keys": ("public keys, as `tfrecipe cache keygen` prints them", _public_key),
-    "signing_key": _PATH,
-    "bazel_remote_cache": ("an http or https URL", lambda text: _url(text, ("http://", "https://"))),
-    "bazel_remote_upload": _SWITCH,
-    "slurm_partition": _WORD,
-    "slurm_account": _WORD,
-    "slurm_qos": _WORD,
-    "slurm_gpus": _WORD,
-    "slurm_cores": _COUNT,
-    "slurm_memory": _WORD,
-    "slurm_time": _WORD,
-    "slurm_options": (
-        "options of sbatch, each as --name=value",
-        lambda text: text if text[:2] == "--" else None,
-    ),
-}

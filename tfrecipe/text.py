@@ -1,6 +1,7 @@
 """Text as people save it, and as messages show it."""
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -28,22 +29,13 @@ def read_text(path: Path, code: str, most: int = limits.RECIPE_BYTES) -> str:
     """Read a file written by a person: UTF-8 or UTF-16, with any line endings."""
     data = read_bytes(path, code, most)
     try:
-        text = data.decode(encoding_of(data))
+        # This honours a byte order mark, and takes a file without one for UTF-8 unless it starts with NULs.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         message = f"{shown(path)}:{line}: this is not UTF-8 or UTF-16 text"
         raise InputError(code, message, "Save the file as UTF-8.") from error
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff"))
-
-
-def encoding_of(data: bytes) -> str:
-    """One that leaves a byte order mark in the text."""
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if data.startswith("\ufeff".encode(encoding)):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

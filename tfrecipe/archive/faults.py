@@ -11,6 +11,10 @@ class UnsafePathError(ArchiveError):
     pass
 
 
+class TruncatedError(ArchiveError):
+    """Compressed data ends before its stream does."""
+
+
 class Allowance:
     """What an archive of a given size may still expand to."""
 

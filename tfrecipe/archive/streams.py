@@ -16,7 +16,7 @@ from typing import Protocol, cast
 from isal import igzip_lib
 
 from tfrecipe import limits
-from tfrecipe.archive.faults import ArchiveError
+from tfrecipe.archive.faults import ArchiveError, TruncatedError
 from tfrecipe.files import CHUNK
 
 if sys.version_info >= (3, 14):
@@ -98,7 +98,7 @@ def one_stream(decompressor: Decompressor, data: bytes, more: Iterator[bytes]) -
             return
         data = next(more, b"") if decompressor.needs_input else b""
         if not block and not data and decompressor.needs_input:
-            raise ArchiveError("its compressed data is cut short")
+            raise TruncatedError("its compressed data is cut short")
 
 
 def ahead(blocks: Blocks) -> Blocks:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO, cast
 
 from tfrecipe import limits
-from tfrecipe.archive import headers
 from tfrecipe.archive.faults import Allowance, ArchiveError
 from tfrecipe.archive.streams import Blocks, Stream, ahead, decompressed, file_blocks
 from tfrecipe.archive.writer import TreeWriter
@@ -97,18 +96,7 @@ class _Tar(tarfile.TarFile):
         while member:
             self.members.clear()  # type: ignore[attr-defined]
             yield member
-            member = self._next_common() or self.next()
-
-    def _next_common(self) -> tarfile.TarInfo | None:
-        # From the byte before, which tarfile reads to see that the last member was whole.
-        self.expanded.seek(start := self.offset - 1)
-        data = self.expanded.read(1 + headers.LONGEST)[1:]
-        self.expanded.seek(start)
-        if self.pax_headers or not (member := headers.common_member(data, self.offset)):
-            return None
-        self._allowance.take(member.size)
-        self.offset = member.offset_data + member.size + -member.size % tarfile.BLOCKSIZE
-        return member
+            member = self.next()
 
 
 def write_member(tar: tarfile.TarFile, member: tarfile.TarInfo, writer: TreeWriter) -> None:

@@ -1,7 +1,5 @@
 """Reads the command line, and lays out the help."""
 
-import ast
-import pkgutil
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterable
@@ -13,17 +11,55 @@ from tfrecipe.errors import InputError
 from tfrecipe.text import suggestion
 
 _PACKAGE = "tfrecipe.cli.commands"
+# Each command's summary, by group. Loading every command to ask it would take most of a second.
 _GROUPS = {
-    "write a recipe": ("init", "set", "add", "remove", "check"),
-    "pin and build it": ("lock", "realize", "fetch"),
-    "work in its environment": ("run", "shell", "activate", "test", "export", "list", "rollback"),
-    "understand it": ("why", "diff", "graph"),
-    "find a fault": ("doctor", "inspect", "explain", "log", "debug"),
-    "share it": ("bundle", "import", "cache"),
-    "look after the store and the shell": ("gc", "verify", "completion"),
+    "write a recipe": {
+        "init": "Write a recipe: for a stack, this machine or a shipped one.",
+        "set": "Change versions in a recipe, with their URLs and hashes.",
+        "add": "Add PyPI or conda packages to a recipe.",
+        "remove": "Remove packages or components from a recipe.",
+        "check": "Say whether the versions of a recipe or a stack work together.",
+    },
+    "pin and build it": {
+        "lock": "Pin every input of a recipe.",
+        "realize": "Lock, fetch, verify, patch, build, assemble and test.",
+        "fetch": "Only download, so that `realize --offline` works.",
+    },
+    "work in its environment": {
+        "run": "Run a command in a recipe's environment.",
+        "shell": "Open a shell in a recipe's environment.",
+        "activate": "Print the lines that put a recipe's environment into this shell.",
+        "test": "Run a recipe's tests in its environment.",
+        "export": "Write an environment in the form that another tool reads.",
+        "list": "Show the generations that are kept, and their sizes.",
+        "rollback": "Make an earlier generation the current one.",
+    },
+    "understand it": {
+        "why": "Say why a component or package is there, at this version.",
+        "diff": "Show what differs between two locks, and what that would rebuild.",
+        "graph": "Draw a recipe's components, and show which are built.",
+    },
+    "find a fault": {
+        "doctor": "Check this machine, by itself or against a recipe.",
+        "inspect": "Show what a wheel or library needs and holds, and if it will run.",
+        "explain": "Find the cause of a failure in a build or run log.",
+        "log": "Show a build's log.",
+        "debug": "Open a shell in a failed build.",
+    },
+    "share it": {
+        "bundle": "Pack a recipe and all its inputs into one file, for use offline.",
+        "import": "Take in a bundle, or files that were downloaded by hand.",
+        "cache": "Share results and downloads through a signed binary cache.",
+    },
+    "look after the store and the shell": {
+        "gc": "Free disk: what nothing uses, and more by age or size.",
+        "verify": "Find damage in the store, and repair it if asked.",
+        "completion": "Print the script that completes commands, flags and recipes.",
+    },
 }
 COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
-_INTERNAL = ("job",)
+_INTERNAL = {"job": "Do one build of `realize --on slurm`. Slurm runs this; you need not."}
+_SUMMARIES = {name: summary for group in (*_GROUPS.values(), _INTERNAL) for name, summary in group.items()}
 _BEGINNING = """\
 examples:
   tfrecipe realize tf2.15-cuda12.2-op   # build a CUDA op, and load it in TensorFlow
@@ -39,7 +75,7 @@ class _Parser(ArgumentParser):
         if self.prog != "tfrecipe":
             return super().format_help()
         groups = [
-            f"{title}:" + "".join(f"\n  {name:<12}{_help_of(name)[0]}" for name in names)
+            f"{title}:" + "".join(f"\n  {name:<12}{_SUMMARIES[name]}" for name in names)
             for title, names in _GROUPS.items()
         ]
         usage = "usage: tfrecipe COMMAND [--help] [--json] ...\n       tfrecipe --version"
@@ -49,8 +85,8 @@ class _Parser(ArgumentParser):
 def parse(words: list[str]) -> Namespace:
     """The result has `version` set, or else the command's `execute`."""
     named = [word for word in words[:1] if not word.startswith("-")]
-    parser = parser_for(word for word in named if word in (*COMMANDS, *_INTERNAL))
-    if named and named[0] not in (*COMMANDS, *_INTERNAL):
+    parser = parser_for(word for word in named if word in _SUMMARIES)
+    if named and named[0] not in _SUMMARIES:
         parser.error(f"there is no command '{named[0]}'{suggestion(named[0], COMMANDS)}")
     if not named and set(words) & set(COMMANDS):
         parser.error(f"the command comes first, before {words[0]}")
@@ -77,11 +113,10 @@ def parser_for(names: Iterable[str]) -> ArgumentParser:
     parser.add_argument("--version", action="store_true", help="show the version")
     subparsers = parser.add_subparsers(metavar="COMMAND", prog="tfrecipe")
     for name in names:
-        summary, examples = _help_of(name)
         subparser = subparsers.add_parser(
             name,
-            help=summary,
-            description=summary,
+            help=_SUMMARIES[name],
+            description=_SUMMARIES[name],
             formatter_class=RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
@@ -89,8 +124,8 @@ def parser_for(names: Iterable[str]) -> ArgumentParser:
         module.configure(subparser)
         subparser.add_argument("--json", action="store_true", help="print one JSON object")
         subparser.set_defaults(execute=module.execute, parser=subparser)
-        if examples:
-            closing = [subparser.epilog, f"examples:\n{indent(examples, '  ')}"]
+        if module.EXAMPLES:
+            closing = [subparser.epilog, f"examples:\n{indent(module.EXAMPLES.rstrip(), '  ')}"]
             subparser.epilog = "\n\n".join(filter(None, closing))
     return parser
 
@@ -98,10 +133,3 @@ def parser_for(names: Iterable[str]) -> ArgumentParser:
 def _module_name(name: str) -> str:
     # An underscore keeps a module's name apart from Python's own.
     return f"{name}_" if name in ("import", "list") else name
-
-
-def _help_of(name: str) -> tuple[str, str]:
-    """Read from the source, since loading every command takes most of a second."""
-    source = pkgutil.get_data(_PACKAGE, f"{_module_name(name)}.py")
-    summary, _, examples = (ast.get_docstring(ast.parse(source or b"")) or "").partition("\n\n")
-    return summary, examples

@@ -1,13 +1,15 @@
 """A log as blocks of whole lines in UTF-8, however it was saved."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import BinaryIO
 
-from isal import isal_zlib
-from isal.igzip_lib import IsalError
+from tfrecipe.archive.faults import TruncatedError
+from tfrecipe.archive.streams import decompressed
 
 # Small enough that a block's words stay in the processor's cache.
 _BLOCK = 1 << 17
@@ -18,9 +20,9 @@ _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]*[@-~]|\(B|\][^\x07\x1b\n]*(?:\x07|\x1b\\
 
 
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
-    """Raises ValueError for a damaged gzip file."""
+    """Yield a log as blocks of whole lines in UTF-8. Raise ValueError if its compressed data is damaged."""
     rest = b""
-    for data in _as_utf8(_unzipped(iter(lambda: stream.read(_BLOCK), b""))):
+    for data in _as_utf8(_decompressed_blocks(stream)):
         data = rest + data
         if end := data.rfind(b"\n") + 1:
             data, rest = data[:end], data[end:]
@@ -37,32 +39,17 @@ def without_codes(data: bytes) -> bytes:
     return _ESCAPES.sub(b"", data) if b"\x1b" in data else data
 
 
-def _unzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(pieces, b"")
-    if not first.startswith(b"\x1f\x8b"):
-        yield from chain([first], pieces)
-        return
-    inflater = isal_zlib.decompressobj(31)
-    try:
-        for data in chain([first], pieces):
-            while True:
-                if inflater.eof and data:
-                    inflater = isal_zlib.decompressobj(31)
-                if block := inflater.decompress(data, _BLOCK):
-                    yield block
-                data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-                if not data and (inflater.eof or not block):
-                    break
-    except IsalError as error:  # type: ignore[misc]  # its stub is wrong
-        raise ValueError(f"its gzip data is damaged ({error})") from error
+def _decompressed_blocks(stream: BinaryIO) -> Iterator[bytes]:
+    # The log of a job that was killed is cut short, and is still worth reading.
+    with suppress(TruncatedError):
+        for data in decompressed(iter(lambda: stream.read(_BLOCK), b"")):
+            yield from (data[start : start + _BLOCK] for start in range(0, len(data), _BLOCK))
 
 
 def _as_utf8(pieces: Iterator[bytes]) -> Iterable[bytes]:
     first = next(pieces, b"")
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif re.match(rb"(\0[^\0]){2}|([^\0]\0){2}", first):
-        encoding = "utf-16-be" if first[0] == 0 else "utf-16-le"
-    else:
-        return chain([first.removeprefix(codecs.BOM_UTF8)], pieces)
+    # Only a byte order mark counts: stray NULs are common in logs, and would pass for UTF-16.
+    encoding = json.detect_encoding(first.replace(b"\0", b""))
+    if encoding == "utf-8":
+        return (piece.replace(b"\0", b"") for piece in chain([first], pieces))
     return (text.encode() for text in codecs.iterdecode(chain([first], pieces), encoding, "replace"))

@@ -1,6 +1,8 @@
 """Changes a recipe's keys and leaves all else as it was: comments, order, line endings and encoding."""
 
+import codecs
 import copy
+import json
 import stat
 import tomllib
 from collections.abc import Mapping
@@ -16,7 +18,7 @@ from tomlkit.items import Array, Item
 from tfrecipe.errors import InputError
 from tfrecipe.files import write_atomically
 from tfrecipe.schema.document import Document, NumberText
-from tfrecipe.text import encoding_of, shown
+from tfrecipe.text import shown
 
 
 class Editor:
@@ -77,10 +79,11 @@ class Editor:
             return False
         real = self.path.resolve()
         before, mode = real.read_bytes(), stat.S_IMODE(real.stat().st_mode)
-        encoding = encoding_of(before)
-        mark = "\ufeff" if before.startswith("\ufeff".encode(encoding)) else ""
-        text = self.text().replace("\n", "\r\n" if "\r\n".encode(encoding) in before else "\n")
-        write_atomically(real, (mark + text).encode(encoding), mode)
+        encoding = json.detect_encoding(before)
+        text = self.text().replace("\n", "\r\n" if "\r\n" in before.decode(encoding) else "\n")
+        if before.startswith(codecs.BOM_UTF16_BE):  # the "utf-16" codec would write this machine's byte order
+            encoding, text = "utf-16-be", f"\ufeff{text}"
+        write_atomically(real, text.encode(encoding), mode)
         return True
 
 

@@ -62,7 +62,7 @@ def resource_options(settings: Settings) -> list[str]:
         if any(reserved.startswith(option.partition("=")[0]) for reserved in _RESERVED):
             message = f"slurm.options cannot hold {option.partition('=')[0]}: following the jobs rests on it"
             raise InputError("bad-config", message, "Remove it. For another cluster, set SLURM_CLUSTERS.")
-    values = settings._asdict() | {"slurm_cores": settings.slurm_cores or settings.jobs}
+    values = attrs.asdict(settings, recurse=False) | {"slurm_cores": settings.slurm_cores or settings.jobs}
     chosen = [f"{option}{values[name]}" for name, option in _OPTIONS.items() if values[name]]
     # The interpreter and Apptainer may come from modules, which only the environment tells of.
     return ["--nodes=1", "--ntasks=1", "--export=ALL", *chosen, *settings.slurm_options]

@@ -90,7 +90,7 @@ def remote_cache(shell: Shell, version: tuple[int, ...]) -> Iterator[Access]:
     from tfrecipe.build.relay import Relay
 
     spelling, space = spelling_for(version), remote_cache_key(workspace.step.inputs)
-    network = Network(settings._replace(offline=False), context.reporter)
+    network = Network(attrs.evolve(settings, offline=False), context.reporter)
     relay = Relay(url, space, settings.bazel_remote_upload, network)
     with ExitStack() as stack:
         stack.callback(network.close)

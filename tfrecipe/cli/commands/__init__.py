@@ -1,4 +1,4 @@
-"""A module per command, named after it. Its docstring is its help: a summary, then examples.
+"""One module per command, named after it. The command's summary is in `tfrecipe.cli.parser`.
 
-Each has `configure(parser)` and `execute(arguments)`, and is loaded only when it is asked for.
+Each module has `EXAMPLES` for its help, `configure(parser)` and `execute(arguments)`.
 """

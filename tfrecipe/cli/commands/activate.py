@@ -1,8 +1,4 @@
-"""Print the lines that put a recipe's environment into this shell.
-
-eval "$(tfrecipe activate lab)"
-tfrecipe activate lab | source   # in fish
-"""
+"""Parses the arguments of `tfrecipe activate`, runs it and prints the result."""
 
 import os
 import sys
@@ -17,6 +13,11 @@ from tfrecipe.cli.progress import LineReporter
 from tfrecipe.cli.summaries import print_script
 from tfrecipe.environment.entering import changes
 from tfrecipe.environment.shells import INTERACTIVE, SHELLS, activation_script
+
+EXAMPLES = """\
+eval "$(tfrecipe activate lab)"
+tfrecipe activate lab | source   # in fish
+"""
 
 _HOW = 'Use: eval "$(tfrecipe activate RECIPE)", or in fish: tfrecipe activate RECIPE | source'
 

@@ -1,14 +1,15 @@
-"""Add PyPI or conda packages to a recipe.
-
-tfrecipe add pandas 'scipy<1.5'
-tfrecipe add --conda cmake=3.27 --to tools
-"""
+"""Parses the arguments of `tfrecipe add`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
 from tfrecipe.api.packages import CONDA, PYPI, add
 from tfrecipe.cli import stacks
 from tfrecipe.cli.progress import reporting
+
+EXAMPLES = """\
+tfrecipe add pandas 'scipy<1.5'
+tfrecipe add --conda cmake=3.27 --to tools
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

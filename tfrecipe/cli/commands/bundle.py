@@ -1,8 +1,4 @@
-"""Pack a recipe and all its inputs into one file, for use offline.
-
-tfrecipe bundle lab lab.bundle
-tfrecipe bundle lab lab.bundle --outputs --key ~/lab.key
-"""
+"""Parses the arguments of `tfrecipe bundle`, runs it and prints the result."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -15,6 +11,11 @@ from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.places import project_recipes, shipped_recipes
 from tfrecipe.text import counted, human_size, shown
+
+EXAMPLES = """\
+tfrecipe bundle lab lab.bundle
+tfrecipe bundle lab lab.bundle --outputs --key ~/lab.key
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

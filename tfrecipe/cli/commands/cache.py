@@ -1,8 +1,4 @@
-"""Share results and downloads through a signed binary cache.
-
-tfrecipe cache keygen ~/lab.key
-tfrecipe cache push lab --to /srv/cache --key ~/lab.key
-"""
+"""Parses the arguments of `tfrecipe cache`, runs it and prints the result."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
@@ -12,6 +8,11 @@ from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.text import counted, shown
+
+EXAMPLES = """\
+tfrecipe cache keygen ~/lab.key
+tfrecipe cache push lab --to /srv/cache --key ~/lab.key
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

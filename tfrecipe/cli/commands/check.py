@@ -1,8 +1,4 @@
-"""Say whether the versions of a recipe or a stack work together.
-
-tfrecipe check tensorflow=1.8 cuda=9.1 --gpu K80
-tfrecipe check lab cuda=10.0   # the recipe, if it had this
-"""
+"""Parses the arguments of `tfrecipe check`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,6 +12,11 @@ from tfrecipe.cli.progress import LineReporter
 from tfrecipe.errors import CheckError
 from tfrecipe.recipe.places import find_recipe, project_recipes
 from tfrecipe.text import counted, listed
+
+EXAMPLES = """\
+tfrecipe check tensorflow=1.8 cuda=9.1 --gpu K80
+tfrecipe check lab cuda=10.0   # the recipe, if it had this
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,9 +1,4 @@
-"""Print the script that completes commands, flags and recipes.
-
-eval "$(tfrecipe completion bash)"
-tfrecipe completion zsh > ~/.zfunc/_tfrecipe   # a folder in $fpath
-tfrecipe completion fish > ~/.config/fish/completions/tfrecipe.fish
-"""
+"""Parses the arguments of `tfrecipe completion`, runs it and prints the result."""
 
 import shlex
 from argparse import Action, ArgumentParser, Namespace
@@ -14,6 +9,12 @@ import shtab
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.parser import COMMANDS, parser_for
 from tfrecipe.recipe.places import shipped_recipes
+
+EXAMPLES = """\
+eval "$(tfrecipe completion bash)"
+tfrecipe completion zsh > ~/.zfunc/_tfrecipe   # a folder in $fpath
+tfrecipe completion fish > ~/.config/fish/completions/tfrecipe.fish
+"""
 
 # Not `shtab.cmd`, with which bash would expand what a file's name holds.
 _RECIPE_FUNCTIONS = {

@@ -1,8 +1,4 @@
-"""Open a shell in a failed build.
-
-tfrecipe debug lab tensorflow
-tfrecipe debug lab tensorflow -- nvcc --version
-"""
+"""Parses the arguments of `tfrecipe debug`, runs it and prints the result."""
 
 import os
 import sys
@@ -11,6 +7,11 @@ from argparse import ArgumentParser, Namespace
 from tfrecipe.api.using import failed_job
 from tfrecipe.cli import options
 from tfrecipe.cli.handover import become
+
+EXAMPLES = """\
+tfrecipe debug lab tensorflow
+tfrecipe debug lab tensorflow -- nvcc --version
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,14 +1,15 @@
-"""Show what differs between two locks, and what that would rebuild.
-
-tfrecipe diff lab   # what locking would change
-tfrecipe diff old.lock lab
-"""
+"""Parses the arguments of `tfrecipe diff`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
 from tfrecipe.api.comparing import diff
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
+
+EXAMPLES = """\
+tfrecipe diff lab   # what locking would change
+tfrecipe diff old.lock lab
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,8 +1,4 @@
-"""Check this machine, by itself or against a recipe.
-
-tfrecipe doctor
-tfrecipe doctor tf1.8-cuda9.1 --for build
-"""
+"""Parses the arguments of `tfrecipe doctor`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -13,6 +9,11 @@ from tfrecipe.cli.verdicts import conclude, print_findings, print_rows
 from tfrecipe.diagnose.disks import Disk
 from tfrecipe.diagnose.host import Host
 from tfrecipe.text import counted, human_size
+
+EXAMPLES = """\
+tfrecipe doctor
+tfrecipe doctor tf1.8-cuda9.1 --for build
+"""
 
 _LIBRARIES = {"driver": "libcuda", "cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "cupti": "CUPTI"}
 _TOOLS = {"cuda": "nvcc", "cudnn": "headers", "nccl": "headers"}

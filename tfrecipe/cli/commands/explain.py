@@ -1,14 +1,15 @@
-"""Find the cause of a failure in a build or run log.
-
-tfrecipe explain build.log
-python train.py 2>&1 | tfrecipe explain -
-"""
+"""Parses the arguments of `tfrecipe explain`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
 from tfrecipe.api.explaining import explain
 from tfrecipe.cli.output import print_json
 from tfrecipe.diagnose.knowledge import ERROR
+
+EXAMPLES = """\
+tfrecipe explain build.log
+python train.py 2>&1 | tfrecipe explain -
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

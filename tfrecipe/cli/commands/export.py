@@ -1,7 +1,4 @@
-"""Write an environment in the form that another tool reads.
-
-tfrecipe export lab --format requirements -o requirements.txt
-"""
+"""Parses the arguments of `tfrecipe export`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -12,6 +9,10 @@ from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.cli.summaries import print_script
 from tfrecipe.environment.exports import FORMATS, ExportOptions
+
+EXAMPLES = """\
+tfrecipe export lab --format requirements -o requirements.txt
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

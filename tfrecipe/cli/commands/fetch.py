@@ -1,8 +1,4 @@
-"""Only download, so that `realize --offline` works.
-
-tfrecipe fetch lab
-tfrecipe fetch tf1.8-cuda9.1 --only driver
-"""
+"""Parses the arguments of `tfrecipe fetch`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,6 +7,11 @@ from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.cli.summaries import total_of
+
+EXAMPLES = """\
+tfrecipe fetch lab
+tfrecipe fetch tf1.8-cuda9.1 --only driver
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

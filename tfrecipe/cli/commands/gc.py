@@ -1,8 +1,4 @@
-"""Free disk: what nothing uses, and more by age or size.
-
-tfrecipe gc
-tfrecipe gc --older-than 30d --dry-run
-"""
+"""Parses the arguments of `tfrecipe gc`, runs it and prints the result."""
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -13,6 +9,11 @@ from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
 from tfrecipe.environment.collect import Limits
 from tfrecipe.text import counted, human_size
+
+EXAMPLES = """\
+tfrecipe gc
+tfrecipe gc --older-than 30d --dry-run
+"""
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400, "w": 7 * 86400}
 _BYTES = {"": 1, "b": 1} | {

@@ -1,8 +1,4 @@
-"""Draw a recipe's components, and show which are built.
-
-tfrecipe graph lab
-tfrecipe graph lab --format dot | dot -Tsvg -o lab.svg
-"""
+"""Parses the arguments of `tfrecipe graph`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,6 +7,11 @@ from tfrecipe.cli import options
 from tfrecipe.cli.drawings import FORMATS
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
+
+EXAMPLES = """\
+tfrecipe graph lab
+tfrecipe graph lab --format dot | dot -Tsvg -o lab.svg
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

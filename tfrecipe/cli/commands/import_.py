@@ -1,8 +1,4 @@
-"""Take in a bundle, or files that were downloaded by hand.
-
-tfrecipe import lab.bundle
-tfrecipe import ~/Downloads
-"""
+"""Parses the arguments of `tfrecipe import`, runs it and prints the result."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -12,6 +8,11 @@ from tfrecipe.api.importing import import_bundles, import_files
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.text import counted, shown
+
+EXAMPLES = """\
+tfrecipe import lab.bundle
+tfrecipe import ~/Downloads
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,9 +1,4 @@
-"""Write a recipe: for a stack, this machine or a shipped one.
-
-tfrecipe init   # the newest official wheel for this machine
-tfrecipe init tensorflow=1.12 --gpu 'GTX 1080'
-tfrecipe init --from tf1.8-cuda9.1
-"""
+"""Parses the arguments of `tfrecipe init`, runs it and prints the result."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -17,6 +12,12 @@ from tfrecipe.cli.progress import LineReporter
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.words import read_words
 from tfrecipe.text import shown
+
+EXAMPLES = """\
+tfrecipe init   # the newest official wheel for this machine
+tfrecipe init tensorflow=1.12 --gpu 'GTX 1080'
+tfrecipe init --from tf1.8-cuda9.1
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

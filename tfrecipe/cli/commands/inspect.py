@@ -1,8 +1,4 @@
-"""Show what a wheel or library needs and holds, and if it will run.
-
-tfrecipe inspect op.whl --gpu A100
-tfrecipe inspect op.whl --against lab
-"""
+"""Parses the arguments of `tfrecipe inspect`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,6 +12,11 @@ from tfrecipe.cli.verdicts import conclude, print_findings, print_rows
 from tfrecipe.diagnose import sonames
 from tfrecipe.diagnose.wheels import Inspection
 from tfrecipe.text import counted, listed
+
+EXAMPLES = """\
+tfrecipe inspect op.whl --gpu A100
+tfrecipe inspect op.whl --against lab
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Do one build of `realize --on slurm`. Slurm runs this; you need not."""
+"""Parses the arguments of `tfrecipe job`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 from tfrecipe.api.working import work_on
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
+
+EXAMPLES = ""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,8 +1,4 @@
-"""Show the generations that are kept, and their sizes.
-
-tfrecipe list
-tfrecipe list lab
-"""
+"""Parses the arguments of `tfrecipe list`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
@@ -11,6 +7,11 @@ from tfrecipe.api.upkeep import list_generations
 from tfrecipe.cli.output import print_json
 from tfrecipe.environment.listing import ListedGeneration
 from tfrecipe.text import human_size, shown
+
+EXAMPLES = """\
+tfrecipe list
+tfrecipe list lab
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,9 +1,4 @@
-"""Pin every input of a recipe.
-
-tfrecipe lock
-tfrecipe lock lab --upgrade numpy
-tfrecipe lock --check   # in CI
-"""
+"""Parses the arguments of `tfrecipe lock`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -14,6 +9,12 @@ from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import TfrecipeError
 from tfrecipe.recipe.places import project_recipes
 from tfrecipe.text import shown
+
+EXAMPLES = """\
+tfrecipe lock
+tfrecipe lock lab --upgrade numpy
+tfrecipe lock --check   # in CI
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

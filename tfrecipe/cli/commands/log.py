@@ -1,7 +1,4 @@
-"""Show a build's log.
-
-tfrecipe log lab tensorflow
-"""
+"""Parses the arguments of `tfrecipe log`, runs it and prints the result."""
 
 import shutil
 import sys
@@ -10,6 +7,10 @@ from argparse import ArgumentParser, Namespace
 from tfrecipe.api.using import log_of
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
+
+EXAMPLES = """\
+tfrecipe log lab tensorflow
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,9 +1,4 @@
-"""Lock, fetch, verify, patch, build, assemble and test.
-
-tfrecipe realize tf2.15-cuda12.2-op --out wheels
-tfrecipe realize lab --dry-run
-tfrecipe realize lab --on slurm
-"""
+"""Parses the arguments of `tfrecipe realize`, runs it and prints the result."""
 
 import io
 import signal
@@ -19,6 +14,12 @@ from tfrecipe.cli.progress import Witness, reporting
 from tfrecipe.cli.summaries import print_tests, total_of
 from tfrecipe.stamps import Recording
 from tfrecipe.text import human_size
+
+EXAMPLES = """\
+tfrecipe realize tf2.15-cuda12.2-op --out wheels
+tfrecipe realize lab --dry-run
+tfrecipe realize lab --on slurm
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

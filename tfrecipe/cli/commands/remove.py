@@ -1,13 +1,14 @@
-"""Remove packages or components from a recipe.
-
-tfrecipe remove scipy
-"""
+"""Parses the arguments of `tfrecipe remove`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
 from tfrecipe.api.packages import remove
 from tfrecipe.cli import stacks
 from tfrecipe.cli.progress import reporting
+
+EXAMPLES = """\
+tfrecipe remove scipy
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,8 +1,4 @@
-"""Make an earlier generation the current one.
-
-tfrecipe rollback lab
-tfrecipe rollback lab --generation 3
-"""
+"""Parses the arguments of `tfrecipe rollback`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -10,6 +6,11 @@ from tfrecipe.api.upkeep import rollback
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
+
+EXAMPLES = """\
+tfrecipe rollback lab
+tfrecipe rollback lab --generation 3
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

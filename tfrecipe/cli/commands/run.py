@@ -1,7 +1,4 @@
-"""Run a command in a recipe's environment.
-
-tfrecipe run lab -- python train.py
-"""
+"""Parses the arguments of `tfrecipe run`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,6 +10,10 @@ from tfrecipe.cli.handover import become
 from tfrecipe.cli.progress import LineReporter, Witness
 from tfrecipe.errors import InputError
 from tfrecipe.stamps import Recording
+
+EXAMPLES = """\
+tfrecipe run lab -- python train.py
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

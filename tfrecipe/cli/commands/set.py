@@ -1,7 +1,4 @@
-"""Change versions in a recipe, with their URLs and hashes.
-
-tfrecipe set cuda=9.2 tensorflow=1.11 --gpu K80
-"""
+"""Parses the arguments of `tfrecipe set`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -10,6 +7,10 @@ from tfrecipe.cli import stacks
 from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.places import find_recipe
+
+EXAMPLES = """\
+tfrecipe set cuda=9.2 tensorflow=1.11 --gpu K80
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

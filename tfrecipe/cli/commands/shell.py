@@ -1,7 +1,4 @@
-"""Open a shell in a recipe's environment.
-
-tfrecipe shell lab
-"""
+"""Parses the arguments of `tfrecipe shell`, runs it and prints the result."""
 
 import os
 import shutil
@@ -17,6 +14,10 @@ from tfrecipe.cli.progress import LineReporter
 from tfrecipe.environment.shells import INTERACTIVE, startup
 from tfrecipe.errors import InputError
 from tfrecipe.events import Reporter
+
+EXAMPLES = """\
+tfrecipe shell lab
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,8 +1,4 @@
-"""Run a recipe's tests in its environment.
-
-tfrecipe test lab
-srun --gres=gpu:1 tfrecipe test lab
-"""
+"""Parses the arguments of `tfrecipe test`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,6 +9,11 @@ from tfrecipe.cli.progress import reporting
 from tfrecipe.cli.summaries import print_tests
 from tfrecipe.environment.testing import refuse_failures
 from tfrecipe.errors import CheckError
+
+EXAMPLES = """\
+tfrecipe test lab
+srun --gres=gpu:1 tfrecipe test lab
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

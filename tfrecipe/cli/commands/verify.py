@@ -1,8 +1,4 @@
-"""Find damage in the store, and repair it if asked.
-
-tfrecipe verify
-tfrecipe verify --repair
-"""
+"""Parses the arguments of `tfrecipe verify`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,6 +7,11 @@ from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import CheckError
 from tfrecipe.text import counted
+
+EXAMPLES = """\
+tfrecipe verify
+tfrecipe verify --repair
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

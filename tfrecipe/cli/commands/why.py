@@ -1,7 +1,4 @@
-"""Say why a component or package is there, at this version.
-
-tfrecipe why lab numpy
-"""
+"""Parses the arguments of `tfrecipe why`, runs it and prints the result."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -9,6 +6,10 @@ from tfrecipe.api.reasoning import why
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
+
+EXAMPLES = """\
+tfrecipe why lab numpy
+"""
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -109,7 +109,7 @@ def _python_remark(subject: Subject) -> str:
 def _urls(files: list[PypiFile], subject: Subject) -> Iterator[str]:
     """Only the index knows them. Its pages are mostly in the store from when the files were fetched."""
     context = subject.context
-    with closing(Network(context.settings._replace(offline=True), context.reporter)) as offline:
+    with closing(Network(attrs.evolve(context.settings, offline=True), context.reporter)) as offline:
         kept = Index(offline, context.store)
         for file in files:
             url = None

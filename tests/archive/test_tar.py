@@ -4,7 +4,6 @@ import tarfile
 
 import pytest
 
-from tfrecipe.archive.headers import common_member
 from tfrecipe.archive.tars import open_tar
 
 FACTS = ("type", "mode", "size", "linkname", "offset_data")
@@ -34,11 +33,3 @@ def test_members_are_read_as_tarfile_reads_them(tmp_path, seed):
     (archive := tmp_path / "archive").write_bytes(data := random_tar(random.Random(seed)))
     with open_tar(archive, 0, len(data)) as ours, tarfile.open(archive) as theirs:
         assert list(map(facts, ours)) == list(map(facts, theirs))
-
-
-@pytest.mark.parametrize("name", ["short", "long" * 40])
-def test_no_changed_byte_of_a_header_is_overlooked(name):
-    header = tarfile.TarInfo(name).tobuf(tarfile.GNU_FORMAT)
-    assert common_member(header, 0).name == name
-    for at in {*range(512), *range(len(header) - 512, len(header))}:
-        assert common_member(header[:at] + bytes([header[at] ^ 1]) + header[at + 1 :], 0) is None
