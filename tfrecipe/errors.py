@@ -22,10 +22,13 @@ class TfrecipeError(Exception):
 
     def __init__(self, code: str, message: str, hint: str = "", **details: object) -> None:
         self.code = code
-        self.message = redacted(message)
-        self.hint = redacted(hint)
+        self.message, self.hint = message, hint
         super().__init__(self.message)
         self.details = details
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Callers add to the message and the hint on the way up, and may add a URL with a password.
+        super().__setattr__(name, redacted(str(value)) if name in ("message", "hint") else value)
 
     def __str__(self) -> str:
         return self.message
@@ -83,6 +86,18 @@ _ADVICE = {
     errno.EPERM: _NO_ACCESS,
     errno.EROFS: _NO_ACCESS,
 }
+
+
+@contextmanager
+def blaming(component: str) -> Iterator[None]:
+    """Name a component in any error raised inside, unless the error names one already."""
+    try:
+        yield
+    except TfrecipeError as error:
+        if "component" not in error.details:
+            error.message = f"{component}: {error.message}"
+            error.details["component"] = component
+        raise
 
 
 @contextmanager

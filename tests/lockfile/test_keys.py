@@ -4,7 +4,6 @@ from pathlib import Path
 
 from tfrecipe.digest import hash_tree
 from tfrecipe.lockfile.codec import lock_text, read_lock
-from tfrecipe.lockfile.graph import build_order
 from tfrecipe.lockfile.keys import key_of, node_inputs
 
 GOLDEN = Path(__file__).with_name("golden.lock")
@@ -13,7 +12,7 @@ HOST = {"distribution": "debian 12", "glibc": "2.36", "isolation": "host"}
 
 def keys_of(lock):
     keys = {}
-    for name in build_order(lock.components):
+    for name in lock.graph.build_order:
         node = lock.components[name]
         keys[name] = key_of(
             node_inputs(lock, name, {need: keys[need] for need in node.needs}, node.build and HOST)

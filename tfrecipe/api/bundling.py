@@ -54,7 +54,7 @@ def bundle(
         signer = signer_for(context) if outputs and context.settings.signing_key else None
         lock, _ = fetch_everything(loaded, locked, (), context, every_bazel=True)
         isolation = Isolation(context, may_fetch=False)
-        plan = make_plan(lock, (), False, isolation, context)
+        plan = make_plan(lock, isolation, context)
         if any(step.node.build for step in plan.steps.values()):
             # Even where this machine has its own: the other one may not.
             fetch_all(isolation.helper_downloads, context)

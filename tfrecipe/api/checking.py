@@ -68,14 +68,14 @@ def _lock_of(recipe: Recipe) -> tuple[Lock | None, bool]:
     if not lock_path_of(recipe.path).exists():
         return None, False
     # Only a lock needs the modules that reach sources, which take longer to load than the rest takes to run.
-    from tfrecipe.api.locking import fresh_lock, previous_lock
     from tfrecipe.api.project import opened
+    from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock, read_lock_file
 
     with opened(recipe.path, None, offline=True) as context:
         try:
-            return fresh_lock(recipe, context), True
+            return ensure_lock(recipe, context, LockMode.LOCKED), True
         except CheckError:
-            return previous_lock(context), False
+            return read_lock_file(context), False
 
 
 def _as_words(recipe: Recipe, catalog: Catalog) -> Words:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.locking import current_lock, lock_to_read, previous_lock
 from tfrecipe.api.project import load, opened
 from tfrecipe.build.isolation import Isolation
-from tfrecipe.build.plan import make_plan
+from tfrecipe.build.plan import PlanOptions, make_plan
 from tfrecipe.errors import InputError, MachineError
 from tfrecipe.events import Reporter
 from tfrecipe.lockfile.changes import changes, remade
@@ -15,6 +14,7 @@ from tfrecipe.lockfile.codec import read_lock
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS, Lock
 from tfrecipe.lockfile.pins import HostPin
 from tfrecipe.machine import require_linux
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock, read_lock_file, warn_of_findings
 from tfrecipe.sources.base import Context
 from tfrecipe.text import shown
 
@@ -50,11 +50,12 @@ def diff(first: str | None, second: str | None, reporter: Reporter) -> DiffResul
             raise InputError("usage", "one lock has nothing to differ from", "Give two, or one recipe.")
         recipe = load(first)
         with opened(recipe.path, reporter) as context:
-            if (previous := previous_lock(context)) is None:
+            if (previous := read_lock_file(context)) is None:
                 raise InputError(
                     "no-lock", f"{shown(context.lock_file)} does not exist", "Run `tfrecipe lock`."
                 )
-            old, new = previous, current_lock(recipe, context, locked=False, write=False)
+            old, new = previous, ensure_lock(recipe, context, LockMode.PREVIEW)
+            warn_of_findings(new, context)
     components: dict[str, dict[str, object]] = {}
     for name in sorted(old.components.keys() | new.components.keys()):
         before, after = old.components.get(name), new.components.get(name)
@@ -85,13 +86,13 @@ def _named_lock(word: str, reporter: Reporter) -> Lock:
         return read_lock(path.absolute())
     recipe = load(word)
     with opened(recipe.path, reporter) as context:
-        return current_lock(recipe, context, locked=False, write=False)
+        return ensure_lock(recipe, context, LockMode.PREVIEW)
 
 
 def graph(word: str | None, reporter: Reporter) -> dict[str, GraphNode]:
     recipe = load(word)
     with opened(recipe.path, reporter) as context:
-        lock = lock_to_read(recipe, context)
+        lock = ensure_lock(recipe, context, LockMode.ALLOW_STALE)
         statuses = _statuses(lock, context)
     return {
         name: GraphNode(
@@ -111,7 +112,7 @@ def _statuses(lock: Lock, context: Context) -> dict[str, str]:
     try:
         require_linux()
         names = [name for name in nodes if nodes[name].role not in ROLES_OUTSIDE_ENVIRONMENTS]
-        plan = make_plan(lock, names, False, Isolation(context, may_fetch=False), context)
+        plan = make_plan(lock, Isolation(context, may_fetch=False), context, PlanOptions(only=tuple(names)))
         made = {name: "built" if step.entry.exists() else "missing" for name, step in plan.steps.items()}
     except MachineError as error:
         context.reporter.warn(f"cannot tell what is built: {error.message}")

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.fitness import room_findings
-from tfrecipe.api.locking import lock_to_judge
 from tfrecipe.api.project import load, opened
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.plan import image_of, make_plan
+from tfrecipe.build.preflight import room_findings
 from tfrecipe.catalog.judging import Finding, verdict_of
 from tfrecipe.catalog.loading import Catalog, load_catalog
 from tfrecipe.catalog.model import REFUSE, WARN
@@ -20,6 +19,7 @@ from tfrecipe.errors import MachineError
 from tfrecipe.events import Reporter
 from tfrecipe.lockfile.model import Lock
 from tfrecipe.machine import require_linux
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.sources.base import Context
 
 BUILD, RUN = "build", "run"
@@ -62,7 +62,7 @@ def doctor(
     else:
         loaded = load(recipe)
         with opened(loaded.path, reporter) as context:
-            name, lock = loaded.name, lock_to_judge(loaded, context)
+            name, lock = loaded.name, ensure_lock(loaded, context, LockMode.PREFER_FRESH)
             catalog = load_catalog(context.settings.catalogs)
             host = probe(context.settings, catalog)
             build, run = _judged(lock, host, catalog, context)
@@ -93,9 +93,7 @@ def _judged(
     if any(node.build for node in lock.components.values()):
         build += _sandbox(host, context.settings, lock)
     try:
-        build += room_findings(
-            make_plan(lock, (), False, Isolation(context, may_fetch=False), context), context
-        )
+        build += room_findings(make_plan(lock, Isolation(context, may_fetch=False), context), context)
     except MachineError as error:
         if not any(finding.rule == error.code for finding in build):
             build.append(

@@ -4,29 +4,21 @@ import shlex
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import attrs
-
-from tfrecipe.api.locking import current_lock
 from tfrecipe.api.project import RecipeLike, load, opened
 from tfrecipe.api.results import Fetch
 from tfrecipe.build import plan as planning
-from tfrecipe.build.executor import Executor
+from tfrecipe.build.bazel_fetch import load_bazel_build
 from tfrecipe.build.fetching import fetch_all
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.errors import InputError
 from tfrecipe.events import Reporter
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.pins import FilePin
-from tfrecipe.machine import require_linux
 from tfrecipe.recipe.model import Recipe
+from tfrecipe.resolve.ensure_lock import LockMode, complete_bazel_pins, ensure_lock, warn_of_findings
 from tfrecipe.schema.values import NodeName
 from tfrecipe.sources.base import Context, Input
-from tfrecipe.sources.bazel.declarations import Declaration
-from tfrecipe.sources.bazel.entries import files_to_download
-from tfrecipe.sources.bazel.fetching import download_of
-from tfrecipe.sources.bazel.needed import needed_downloads
-from tfrecipe.sources.bazel.survey import declarations_of, is_at_hand, survey, uses_bazel
-from tfrecipe.store.profile import Profile
+from tfrecipe.sources.bazel.survey import survey, uses_bazel
 from tfrecipe.text import suggestion
 
 
@@ -47,10 +39,11 @@ def fetch_everything(
     recipe: Recipe, locked: bool, only: Iterable[str], context: Context, every_bazel: bool = False
 ) -> tuple[Lock, list[Input]]:
     """With `every_bazel`, Bazel is asked even where a source declares no download: it has its own."""
-    lock = current_lock(recipe, context, locked)
+    lock = ensure_lock(recipe, context, LockMode.LOCKED if locked else LockMode.UPDATE)
+    warn_of_findings(lock, context)
     names = planning.closure_of(lock, component_names(only, lock) or planning.goals_of(lock))
-    if not locked and read_bazel_sources(lock, names, context):
-        lock = current_lock(recipe, context, locked)
+    if not locked:
+        lock = complete_bazel_pins(recipe, lock, names, context)
     isolation = Isolation(context)
     inputs = still_to_fetch([lock.components[name] for name in names], isolation, context)
     fetch_all(inputs, context, {name: lock.components[name] for name in names})
@@ -67,36 +60,6 @@ def fetch_everything(
     return lock, inputs
 
 
-def read_bazel_sources(lock: Lock, names: Iterable[NodeName], context: Context) -> bool:
-    """Fetch the sources that locking could not read. If any came, the lock may now gain pins."""
-    came = False
-    for name in names:
-        node = lock.components[name]
-        if not uses_bazel(node) or node.pending or is_at_hand(node, context):
-            continue
-        # What cannot be had is reported later, together with all else that is missing.
-        if not any(wanted.why_unreachable(context) for wanted in planning.missing_inputs([node], context)):
-            survey(name, node, context)
-            came = True
-    return came
-
-
-def load_bazel_build(lock: Lock, name: NodeName, isolation: Isolation, context: Context) -> None:
-    """Only Bazel can say which of the declared downloads a build needs, and what those need in turn."""
-    require_linux()
-    plan = planning.make_plan(lock, [name], False, isolation, context, run_needs=False)
-    step, store = plan.steps[name], context.store
-    needed = needed_downloads(step.entry.key, store)
-    if needed is not None and all(store.download(sha256).is_file() for sha256 in needed):
-        return
-    # Planned as a rebuild, its needs are made even if its result is there.
-    plan = planning.make_plan(lock, [name], True, isolation, context, run_needs=False)
-    step = plan.steps[name]
-    step.status = planning.PLANNED
-    profile = Profile(store, context.recipe_file)
-    Executor(attrs.evolve(plan, rebuilds=[]), isolation, profile, context).run(fetch_only=[step])
-
-
 def component_names(words: Iterable[str], lock: Lock) -> list[NodeName]:
     names = [NodeName(word) for word in ([words] if isinstance(words, str) else words)]
     for name in names:
@@ -110,20 +73,6 @@ def component_names(words: Iterable[str], lock: Lock) -> list[NodeName]:
 def still_to_fetch(nodes: Sequence[Node], isolation: Isolation, context: Context) -> list[Input]:
     helper = isolation.helper_inputs() if any(node.build for node in nodes) else []
     return [*planning.missing_inputs(nodes, context), *(f for f in helper if not f.is_fetched(context.store))]
-
-
-def declared_downloads(name: str, node: Node, context: Context) -> list[Input]:
-    """List the missing downloads of Bazel's that can be fetched, which are those with a hash."""
-    return [download_of(file, context) for file in missing_declarations(name, node, context) if file.sha256]
-
-
-def missing_declarations(name: str, node: Node, context: Context) -> list[Declaration]:
-    """List Bazel's downloads that the store lacks. A build fetches only those that it turns out to need."""
-    declared = declarations_of(name, node, context) if uses_bazel(node) else ()
-    if declared is None:
-        context.reporter.note(f"Bazel's own downloads for {name} are listed once its source is there.")
-    files = files_to_download(node, declared or ())
-    return [file for file in files if not (file.sha256 and context.store.download(file.sha256).is_file())]
 
 
 def described(inputs: Sequence[Input], context: Context) -> list[Fetch]:

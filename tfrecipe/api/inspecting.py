@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfrecipe import machine
-from tfrecipe.api.locking import lock_to_judge
 from tfrecipe.api.project import load, opened
 from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.judging import Finding
@@ -22,6 +21,7 @@ from tfrecipe.diagnose.wheels import Inspection, inspect_file
 from tfrecipe.errors import InputError
 from tfrecipe.events import Reporter
 from tfrecipe.recipe.words import typed_capabilities
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 
 
 def judge_wheel(
@@ -38,7 +38,7 @@ def judge_wheel(
     if against:
         recipe = load(against)
         with opened(recipe.path, reporter) as context:
-            lock, name = lock_to_judge(recipe, context), recipe.name
+            lock, name = ensure_lock(recipe, context, LockMode.PREFER_FRESH), recipe.name
             settings = context.settings
     catalog = load_catalog(settings.catalogs)
     cards: Sequence[Card] = list(_named_cards(gpus, capabilities, catalog))

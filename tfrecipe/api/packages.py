@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from tfrecipe.api.editing import EditResult, commit, edited, open_editor
 from tfrecipe.errors import InputError
 from tfrecipe.events import Reporter
-from tfrecipe.lockfile.graph import unneeded
+from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import MAIN_GROUP
 from tfrecipe.recipe.editor import Editor
 from tfrecipe.recipe.inherit import merge_family, read_family
@@ -123,7 +123,7 @@ def _usual_holder(recipe: Recipe, kind: str) -> str:
     listed = recipe.environment.components
     plain = [
         name
-        for name in (unneeded(components) if listed is None else listed)
+        for name in (DependencyGraph(components).roots if listed is None else listed)
         if not components[name].role and components[name].source_keys == [kind]
         # A component that is named after a package is for that package alone.
         if components[name].group == MAIN_GROUP

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 
 import attrs
-import networkx as nx
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
-from tfrecipe.api.locking import lock_to_read
 from tfrecipe.api.packages import package_of
 from tfrecipe.api.project import load, opened
 from tfrecipe.catalog.judging import Limit, judge, limits_on
@@ -20,13 +18,14 @@ from tfrecipe.catalog.spans import overlap, spoken
 from tfrecipe.catalog.stack import Stack
 from tfrecipe.errors import InputError
 from tfrecipe.events import Reporter
-from tfrecipe.lockfile.graph import dependency_graph
 from tfrecipe.lockfile.model import Lock, Node
+from tfrecipe.lockfile.node_names import generated_for, requirer
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.lines import Lines
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.resolve import offers
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.resolve.releases import recalled_facts
 from tfrecipe.schema.values import Name, NodeName
 from tfrecipe.sources.base import Context
@@ -47,7 +46,8 @@ class WhyResult:
 def why(word: str | None, name: str, reporter: Reporter) -> WhyResult:
     recipe = load(word)
     with opened(recipe.path, reporter) as context:
-        lock, catalog = lock_to_read(recipe, context), load_catalog(context.settings.catalogs)
+        lock = ensure_lock(recipe, context, LockMode.ALLOW_STALE)
+        catalog = load_catalog(context.settings.catalogs)
         stack, nodes = stack_of(lock, catalog), lock.components
         held = [other for other, node in nodes.items() if name.lower() in (other.lower(), node.role)]
         if held:
@@ -62,7 +62,7 @@ def why(word: str | None, name: str, reporter: Reporter) -> WhyResult:
         version=version,
         reasons=reasons,
         limits=list(limits_on(subject, stack, catalog, lock.waive)),
-        needed_by=_chains(lock, held),
+        needed_by=[list(chain) for holder in held for chain in lock.graph.chains_to(holder)],
     )
 
 
@@ -149,9 +149,9 @@ def _of_package(
         node, component = lock.components[holder], recipe.components.get(Name(holder), Component())
         direct = [spec for spec in (*component.pypi, *component.conda) if names_it(spec)]
         yield from (f"{Lines(recipe.path).of_component(holder)} asks for {spec}" for spec in direct)
-        owner = lock.components.get(NodeName(holder.removesuffix("@requires")), node)
+        owner = lock.components.get(requirer(holder), node)
         requirers |= {
-            f"the wheel of {holder.partition('@')[0]} requires {s}" for s in owner.requires if names_it(s)
+            f"the wheel of {generated_for(holder)} requires {s}" for s in owner.requires if names_it(s)
         }
         for file in node.source.files if isinstance(node.source, PypiPin) else ():
             # Known only in a store that has solved these packages.
@@ -177,14 +177,3 @@ def _is_asked(spec: str, component: Component, lock: Lock) -> bool:
         )
     except InvalidRequirement:
         return True
-
-
-def _chains(lock: Lock, names: list[NodeName]) -> list[list[str]]:
-    graph = dependency_graph(lock.components)
-    ends = sorted(name for name in graph if not graph.in_degree(name))
-    return [
-        nx.shortest_path(graph, end, name)
-        for name in names
-        for end in ends
-        if end != name and nx.has_path(graph, end, name)
-    ]

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tfrecipe.api.fetching import declared_downloads
 from tfrecipe.api.project import opened
 from tfrecipe.build import plan as planning
-from tfrecipe.build.executor import Executor
+from tfrecipe.build.bazel_fetch import declared_downloads
+from tfrecipe.build.executor import LocalBackend
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.environment import generations, soundness
 from tfrecipe.environment.assemble import Assembly
@@ -87,7 +87,7 @@ class _Remaking:
     def run(self, fetch: bool) -> None:
         if fetch:
             self._fetch()
-        plan = planning.make_plan(self.lock, (), False, self.isolation, self.context)
+        plan = planning.make_plan(self.lock, self.isolation, self.context)
         assembly = Assembly(plan, self.context.store)
         for step in plan.steps.values():
             # Unpacking it again is what brings back its parts: installed wheels, git trees, image layers.
@@ -98,13 +98,12 @@ class _Remaking:
         if assembly.entry.key in self.wanted:
             names.update(self.lock.environment.components)
         if names:
-            needed = planning.make_plan(
-                self.lock, names, False, self.isolation, self.context, run_needs=False
-            )
+            options = planning.PlanOptions(only=tuple(sorted(names)), run_needs=False)
+            needed = planning.make_plan(self.lock, self.isolation, self.context, options)
             # Borrowed, so that an old lock leaves no notes in the recipe's own profile.
             store, recipe = self.context.store, self.context.recipe_file
             profile = Profile(store, recipe, borrowed=Profile(store, recipe).folder)
-            Executor(needed, self.isolation, profile, self.context).run()
+            LocalBackend(self.isolation, self.context, profile).run(needed).raise_on_failure()
         if assembly.entry.key in self.wanted:
             assembly.make()
         if self.lock.python and any(e.uses & self.wanted for e in (assembly.entry, *self._entries(plan))):

@@ -4,8 +4,13 @@ from pathlib import Path
 
 import attrs
 
-from tfrecipe.build.plan import REUSED
+from tfrecipe.build.outcomes import Outcomes, Status
+from tfrecipe.build.plan import Plan
+from tfrecipe.build.reasons import reasons_for
 from tfrecipe.environment.testing import PASSED, TestResult, passed_earlier
+from tfrecipe.lockfile.node_names import is_generated
+from tfrecipe.schema.values import NodeName
+from tfrecipe.store.profile import Profile
 
 
 @attrs.frozen(kw_only=True)
@@ -43,8 +48,46 @@ class RealizeResult:
     def repeated(self) -> "RealizeResult":
         """What the next run returns, if nothing changes until then."""
         components = {
-            name: attrs.evolve(component, status=REUSED if component.path else component.status, reasons=[])
+            name: attrs.evolve(
+                component, status=Status.REUSED.value if component.path else component.status, reasons=[]
+            )
             for name, component in self.components.items()
         }
         tests = [passed_earlier(test.name) if test.status == PASSED else test for test in self.tests]
         return attrs.evolve(self, components=components, tests=tests)
+
+
+def reasons_by_step(plan: Plan, profile: Profile) -> dict[NodeName, list[str]]:
+    """Say why each step must run. Call this before the run, which overwrites the record that it reads."""
+    last = profile.recall("inputs")
+    rebuilds = {step.name: ["to compare with its last result"] for step in plan.rebuilds}
+    return rebuilds | {step.name: reasons_for(step, last.get(step.name)) for step in plan.missing}
+
+
+def describe_outcomes(outcomes: Outcomes, reasons: dict[NodeName, list[str]]) -> RealizeResult:
+    plan, components = outcomes.plan, {}
+    for name in plan.lock.components:
+        step, difference = plan.steps.get(name), outcomes.differences.get(name)
+        status = outcomes.statuses.get(name, Status.SKIPPED)
+        components[str(name)] = ComponentResult(
+            status=status.value,
+            path=step.path if step and status not in (Status.SKIPPED, Status.FAILED) else None,
+            isolation=step.isolation if step and step.node.build else None,
+            cached=name in plan.in_cache,
+            reasons=reasons.get(name, []),
+            differences=difference.files if difference else [],
+        )
+    return RealizeResult(
+        components=components,
+        wheels=[],
+        environment=None,
+        generation=None,
+        tests=[],
+        jobs=dict(outcomes.jobs),
+    )
+
+
+def list_wheels(plan: Plan) -> list[Path]:
+    """List the wheels of the recipe's own components, without those of the sdists that they require."""
+    steps = [step for name, step in plan.steps.items() if not is_generated(name) or name in plan.goals]
+    return [wheel for step in steps for wheel in step.entry.wheels]

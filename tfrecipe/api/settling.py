@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from tfrecipe import machine
-from tfrecipe.build.plan import PRESENT, Plan
+from tfrecipe.build.outcomes import Outcomes
+from tfrecipe.build.plan import Plan
 from tfrecipe.environment.generations import DESCRIPTION, Generations
 from tfrecipe.files import walk
 from tfrecipe.lockfile.codec import read_lock
@@ -18,11 +19,13 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 _DRIVER_DEVICES = ("/dev/nvidiactl", "/dev/dxg")
 
 
-def settle_realized(plan: Plan, environment: Entry, generations: Generations, context: Context) -> None:
-    if not Recording.current or _may_change_unseen(plan, context):
+def settle_realized(
+    outcomes: Outcomes, environment: Entry, generations: Generations, context: Context
+) -> None:
+    if not Recording.current or _may_change_unseen(outcomes.plan, context):
         return
-    for step in plan.steps.values():
-        _observe_entry(step.entry, step.status in PRESENT)
+    for name, step in outcomes.plan.steps.items():
+        _observe_entry(step.entry, outcomes.statuses[name].has_result)
     _observe_entry(environment, True)
     for path in ("/etc/os-release", *_DRIVER_DEVICES):
         observe(path)

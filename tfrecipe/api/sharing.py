@@ -5,12 +5,12 @@ from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.locking import current_lock
 from tfrecipe.api.project import RecipeLike, load, opened
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.plan import make_plan, missing_inputs
 from tfrecipe.errors import InputError, machine_errors, redacted
 from tfrecipe.events import Reporter
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.share.cargo import Gate, Piece, built_steps, input_pieces, restricted_components, result_pieces
 from tfrecipe.share.pushing import Pusher
 from tfrecipe.share.signing import Signer
@@ -55,8 +55,8 @@ def push(
         if not context.settings.caches:
             raise InputError("usage", "no cache was named", "Give --to FOLDER or --to URL, or set `caches`.")
         place, signer = context.settings.caches[0], signer_for(context)
-        lock = current_lock(loaded, context, locked=False, write=False)
-        plan = make_plan(lock, (), False, Isolation(context, may_fetch=False), context)
+        lock = ensure_lock(loaded, context, LockMode.PREVIEW)
+        plan = make_plan(lock, Isolation(context, may_fetch=False), context)
         marked = restricted_components(loaded, lock)
         pieces = result_pieces(built_steps(plan, unsandboxed, reporter), marked)
         if downloads:

@@ -1,26 +1,26 @@
 """What the login node does for builds that will run elsewhere, and offline."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.fetching import declared_downloads, load_bazel_build
-from tfrecipe.api.fitness import refuse_without_room
 from tfrecipe.build import plan as planning
-from tfrecipe.build.executor import Executor
+from tfrecipe.build.bazel_fetch import declared_downloads, load_bazel_build
+from tfrecipe.build.executor import LocalBackend
 from tfrecipe.build.fetching import fetch_all
 from tfrecipe.build.isolation import Isolation
-from tfrecipe.build.plan import FAILED, PLANNED, Plan, Step
-from tfrecipe.errors import FetchError, MachineError, TfrecipeError
+from tfrecipe.build.outcomes import Outcomes
+from tfrecipe.build.plan import Plan, Step
+from tfrecipe.build.preflight import refuse_without_room
+from tfrecipe.errors import FetchError, MachineError, TfrecipeError, blaming
 from tfrecipe.sandbox.job import HOST, NONE
 from tfrecipe.schema.values import NodeName
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.kinds import scratch_copy
-from tfrecipe.store.profile import Profile
 
 
 class Unprobed(Isolation):
@@ -38,26 +38,34 @@ class Unprobed(Isolation):
         return False
 
 
-def stage(plan: Plan, builds: Sequence[Step], isolation: Isolation, context: Context) -> None:
-    """Fetch, unpack and try the patches here, so that no fault of theirs has to wait in the queue."""
+def stage(
+    plan: Plan, missing: Collection[NodeName], builds: Sequence[Step], isolation: Isolation, context: Context
+) -> Outcomes:
+    """Fetch, unpack and try the patches here, so that their errors need not wait in Slurm's queue.
+
+    `missing` names the steps that have no result yet. The outcomes are those of the unpacked steps.
+    """
+    unmade = [step for step in plan.steps.values() if step.name in missing]
     local: dict[NodeName, Step] = {}
-    for step in plan.missing:
-        if not step.isolation and all(seen.status != PLANNED or seen.name in local for seen in step.sees):
+    for step in unmade:
+        if not step.isolation and all(need.name not in missing or need.name in local for need in step.sees):
             local[step.name] = step
-    here = attrs.evolve(plan, steps=local, rebuilds=[])
+    here = attrs.evolve(
+        plan,
+        steps=local,
+        missing=tuple(local.values()),
+        rebuilds=(),
+        present=frozenset(),
+        substituted=frozenset(),
+    )
     refuse_without_room(here, context)
-    nodes = {step.name: step.node for step in (*plan.missing, *builds)}
+    nodes = {step.name: step.node for step in (*unmade, *builds)}
     fetch_all(list(planning.missing_inputs(nodes.values(), context)), context, nodes)
     _fetch_helper(isolation, context)
     for step in (step for step in builds if step.node.patches):
-        try:
-            with scratch_copy(step.name, step.node, context):
-                pass
-        except TfrecipeError as error:
-            step.status, error.message = FAILED, f"{step.name}: {error.message}"
-            error.details["component"] = step.name
-            raise
-    Executor(here, isolation, Profile(context.store, context.recipe_file), context).run()
+        with blaming(step.name), scratch_copy(step.name, step.node, context):
+            pass
+    return LocalBackend(isolation, context).run(here)
 
 
 def _fetch_helper(isolation: Isolation, context: Context) -> None:
@@ -79,7 +87,7 @@ def fetch_for_bazel(plan: Plan, step: Step, assumed: Isolation, context: Context
         load_bazel_build(plan.lock, step.name, isolation, context)
     except TfrecipeError as error:
         if not (isinstance(error, MachineError) and error.code == "no-sandbox"):
-            step.status = FAILED
+            error.details.setdefault("component", step.name)
             raise
         context.reporter.warn(
             f"Bazel cannot load {step.name} here ({error.message}), so all that its source declares is "

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from tfrecipe.api.locking import fresh_lock
 from tfrecipe.api.project import load, opened
 from tfrecipe.api.settling import settle_entered
 from tfrecipe.build.workspace import saved_job
@@ -19,6 +18,7 @@ from tfrecipe.errors import InputError, TfrecipeError
 from tfrecipe.events import Reporter
 from tfrecipe.machine import require_linux
 from tfrecipe.recipe.places import find_recipe, project_of, word_for
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.sandbox.job import Job
 from tfrecipe.sources.base import Context
 from tfrecipe.store.profile import Profile
@@ -182,6 +182,6 @@ def chosen_number(generations: Generations, number: int | None, context: Context
 def _lock_now(path: Path, context: Context) -> str | None:
     """None if the lock is stale, or if the recipe cannot even be read: its environment still works."""
     try:
-        return lock_hash(fresh_lock(load(path), context))
+        return lock_hash(ensure_lock(load(path), context, LockMode.LOCKED))
     except TfrecipeError:
         return None

@@ -8,12 +8,12 @@ from pathlib import Path
 import attrs
 
 from tfrecipe import machine
-from tfrecipe.api.fitness import refuse_without_room
 from tfrecipe.api.project import opened
 from tfrecipe.build import plan as planning
-from tfrecipe.build.executor import Difference, Executor
+from tfrecipe.build.executor import LocalBackend
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.kinds import BUILDERS
+from tfrecipe.build.outcomes import Difference
 from tfrecipe.errors import MachineError, TfrecipeError
 from tfrecipe.events import Reporter, Task
 from tfrecipe.lockfile.model import Lock, Node
@@ -79,7 +79,8 @@ def _build(ticket: Ticket, lock: Lock, context: Context) -> Difference | None:
     isolation = Isolation(context)
     # In the login node's order, so that both take the same result where several machines have made one.
     isolation.elsewhere = [*ticket.hosts, *tickets.noted_hosts(profile, ticket.hosts_topic)]
-    plan = planning.make_plan(lock, [name], ticket.rebuild, isolation, context, run_needs=False)
+    options = planning.PlanOptions(only=(name,), run_needs=False, rebuild=ticket.rebuild)
+    plan = planning.make_plan(lock, isolation, context, options)
     for step in plan.steps.values():
         if step.found and step.entry.key != ticket.found.get(step.name):
             message = (
@@ -89,12 +90,11 @@ def _build(ticket: Ticket, lock: Lock, context: Context) -> Difference | None:
     if any(step.entry.exists() and step.isolation != _own(step, isolation) for step in plan.rebuilds):
         message = f"{name} was built with another isolation than this node has, so the two cannot be compared"
         raise MachineError("no-sandbox", message, "Choose a partition like the one that built it.")
-    refuse_without_room(plan, context)
-    executor = Executor(plan, isolation, profile, context)
-    executor.run()
+    outcomes = LocalBackend(isolation, context).run(plan)
+    outcomes.raise_on_failure()
     built = [step for step in plan.steps.values() if step.node.build and step.isolation != IMAGE]
     tickets.note_hosts(profile, ticket.hosts_topic, [s.inputs["host"] for s in built if s.entry.exists()])
-    return executor.differences.get(name)
+    return outcomes.differences.get(name)
 
 
 def _own(step: planning.Step, isolation: Isolation) -> str:

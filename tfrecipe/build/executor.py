@@ -1,10 +1,8 @@
-"""Carries out a plan: turns its steps into work, and hands that to the scheduler."""
+"""The local backend: it turns a plan's steps into jobs, and hands them to the scheduler."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-
-import attrs
 
 from tfrecipe.build import scheduler
 from tfrecipe.build.building import run_build
@@ -13,15 +11,17 @@ from tfrecipe.build.fetching import Fetching
 from tfrecipe.build.image_probe import probe_image
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.kinds import BUILDERS
-from tfrecipe.build.plan import BUILT, FAILED, PRESENT, REUSED, Plan, Step, missing_inputs
+from tfrecipe.build.outcomes import Difference, Outcomes, Status, initial_statuses
+from tfrecipe.build.plan import Plan, Step, missing_inputs
 from tfrecipe.build.promises import check_version
 from tfrecipe.build.scheduler import Work
 from tfrecipe.build.workspace import Workspace, workspace_folder
 from tfrecipe.catalog.roles import NVIDIA_ROLES
-from tfrecipe.errors import StoppedError, TfrecipeError
+from tfrecipe.errors import StoppedError, TfrecipeError, blaming, machine_errors
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.pins import FilePin
 from tfrecipe.sandbox.job import IMAGE
+from tfrecipe.schema.values import NodeName
 from tfrecipe.sources.base import Context, Placement
 from tfrecipe.sources.kinds import inputs_of, lay_out, scratch_copy
 from tfrecipe.store.manifest import seal
@@ -34,38 +34,55 @@ _NVIDIA_TERMS = (
 )
 
 
-@attrs.frozen
-class Difference:
-    files: list[str]
-    second_build: Path
+class LocalBackend:
+    """Carries out plans on this machine. `profile` is where it records logs and the inputs of results."""
+
+    def __init__(self, isolation: Isolation, context: Context, profile: Profile | None = None) -> None:
+        self.isolation, self._context = isolation, context
+        self._profile = profile or Profile(context.store, context.recipe_file)
+
+    def run(self, plan: Plan) -> Outcomes:
+        """Fetch, unpack and build the missing steps, and then the rebuilds."""
+        executor, failure = _Executor(plan, self.isolation, self._profile, self._context), None
+        try:
+            with machine_errors():
+                executor.run()
+        except TfrecipeError as error:
+            failure = error
+        return Outcomes(
+            plan=plan, statuses=executor.statuses, differences=executor.differences, error=failure
+        )
 
 
-class Executor:
+class _Executor:
+    """One run of a plan. `statuses` says how far each step came, also after an error."""
+
     def __init__(self, plan: Plan, isolation: Isolation, profile: Profile, context: Context) -> None:
         self.plan, self.isolation, self.profile, self.context = plan, isolation, profile, context
-        self.differences: dict[str, Difference] = {}
+        self.statuses = initial_statuses(plan)
+        self.differences: dict[NodeName, Difference] = {}
 
-    def run(self, fetch_only: Collection[Step] = ()) -> None:
-        """Each step's status says how far it came, also after an error.
-
-        The builds in `fetch_only` are not built: they only fetch what Bazel turns out to need.
-        """
+    def run(self) -> None:
         missing, rebuilds = self.plan.missing, self.plan.rebuilds
+        if (missing or rebuilds) and not self.plan.options.fetch_only:
+            # Imported only when there is work, to keep a run without any quick.
+            from tfrecipe.build.preflight import refuse_without_room
+
+            refuse_without_room(self.plan, self.context)
+        self.statuses |= {step.name: Status.SKIPPED for step in missing}
         if missing:
             self.profile.note_plan(step.entry.key for step in self.plan.steps.values())
         for step in self.plan.steps.values():
-            if step.status in PRESENT:
+            if step.name in self.plan.present:
                 self._guarded(lambda step, _: check_version(step), step, 0)
         nodes = {step.name: step.node for step in (*missing, *rebuilds)}
         fetching = Fetching(list(missing_inputs(nodes.values(), self.context)), self.context, nodes)
         try:
-            fetching.run(
-                self._works(missing, rebuilds, fetching.works, fetch_only), first=self._settle_isolation
-            )
+            fetching.run(self._works(fetching.works), first=self._settle_isolation)
         finally:
             for step in missing if fetching.failed else ():
                 if any(wanted.id in fetching.failed for wanted in inputs_of(step.node, self.context)):
-                    step.status = FAILED
+                    self.statuses[step.name] = Status.FAILED
             self._remember()
 
     def _settle_isolation(self) -> None:
@@ -76,13 +93,7 @@ class Executor:
         elif isolations - {None}:
             self.isolation.warn_if_forced()
 
-    def _works(
-        self,
-        missing: list[Step],
-        rebuilds: list[Step],
-        fetches: dict[str, Work],
-        fetch_only: Collection[Step],
-    ) -> list[Work]:
+    def _works(self, fetches: dict[str, Work]) -> list[Work]:
         trials: list[Work] = []
         making: dict[Step, Work] = {}
 
@@ -105,24 +116,23 @@ class Executor:
                 job_memory=(build.job_memory_mb or builder.job_memory_mb) << 20,
             )
 
-        for step in missing:
+        for step in self.plan.missing:
             if step.node.build and step.node.patches and any(need in making for need in step.sees):
                 trial = partial(self._guarded, self._try_patches, step)
                 trials.append(Work(lane=scheduler.UNPACK, run=trial, after=fetches_of(step)))
-            making[step] = work(step, self._load if step in fetch_only else self._make, step.sees)
-        again = [work(step, self._rebuild, (step, *step.sees)) for step in rebuilds]
+            only_loads = self.plan.options.fetch_only and step.name in self.plan.goals
+            making[step] = work(step, self._load if only_loads else self._make, step.sees)
+        again = [work(step, self._rebuild, (step, *step.sees)) for step in self.plan.rebuilds]
         return [*fetches.values(), *trials, *making.values(), *again]
 
     def _guarded(self, run: Callable[[Step, int], None], step: Step, jobs: int) -> None:
         try:
-            run(step, jobs)
+            with blaming(step.name):
+                run(step, jobs)
         except StoppedError:
             raise
-        except Exception as error:
-            step.status = FAILED
-            if isinstance(error, TfrecipeError) and "component" not in error.details:
-                error.message = f"{step.name}: {error.message}"
-                error.details["component"] = step.name
+        except Exception:
+            self.statuses[step.name] = Status.FAILED
             raise
 
     def _try_patches(self, step: Step, jobs: int) -> None:
@@ -150,7 +160,8 @@ class Executor:
                 lay_out(Placement(draft, step.name, step.node, needs), self.context)
 
         record: dict[str, object] = {"inputs": step.inputs, "isolation": step.isolation}
-        step.status = BUILT if self.context.store.make(step.entry, fill, record) else REUSED
+        was_made = self.context.store.make(step.entry, fill, record)
+        self.statuses[step.name] = Status.BUILT if was_made else Status.REUSED
         check_version(step)
 
     def _inspect(self, step: Step, result: Path) -> None:
@@ -171,7 +182,7 @@ class Executor:
                 self.differences[step.name] = Difference(files, second)
             else:
                 remove_tree(second)
-        step.status = BUILT
+        self.statuses[step.name] = Status.BUILT
 
     def _build(self, verb: str, step: Step, destination: Path | None, jobs: int) -> Workspace:
         again = verb == "rebuild"
@@ -190,9 +201,9 @@ class Executor:
         return Workspace(step, self.plan.lock, runner, self.context, fresh_state)
 
     def _remember(self) -> None:
-        done = [step for step in self.plan.steps.values() if step.status in PRESENT]
+        done = [step for step in self.plan.steps.values() if self.statuses[step.name].has_result]
         for step in done:
-            if step.node.build and step.status == REUSED:
+            if step.node.build and self.statuses[step.name] is Status.REUSED:
                 log, folder = self.context.store.log(step.entry), workspace_folder(step, self.context)
                 self.profile.note_attempt(step.name, log, folder)
         self.profile.remember("inputs", {step.name: step.inputs for step in done})

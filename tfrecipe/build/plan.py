@@ -1,6 +1,6 @@
-"""What a lock calls for in one store: a step per node, each with its key."""
+"""Plans the work that a lock calls for in one store: a step per node, each with its key."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -9,7 +9,6 @@ import attrs
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.errors import FetchError, InputError
 from tfrecipe.lockfile.builds import TensorflowBuild
-from tfrecipe.lockfile.graph import build_order, unneeded, with_run_needs
 from tfrecipe.lockfile.keys import Inputs, key_of, node_inputs
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS, Lock, Node
 from tfrecipe.lockfile.pins import CondaPin, HostPin, ImagePin, PypiPin
@@ -21,63 +20,79 @@ from tfrecipe.sources.host import Found, probe_host
 from tfrecipe.sources.kinds import inputs_of
 from tfrecipe.store.store import Entry
 
-BUILT, REUSED, SKIPPED, PLANNED, FAILED = "built", "reused", "skipped", "planned", "failed"
-SUBSTITUTED = "substituted"
-PRESENT = (BUILT, REUSED, SUBSTITUTED)
 
-
-@attrs.define(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True, eq=False)
 class Step:
+    """One node of a lock, with the inputs that decide its result and the store entry that will hold it."""
+
     name: NodeName
     node: Node
     inputs: Inputs
     entry: Entry
-    # Its needs, and all that they need to run.
-    sees: list["Step"] = attrs.field(repr=False)
+    # The image, if there is one, then the node's needs and their run-time closure.
+    sees: tuple["Step", ...] = attrs.field(repr=False)
+    # What was found on this machine, for a `host` component.
     found: Found | None = None
-    status: str = SKIPPED
-    # A cache has its result.
-    offered: bool = False
 
     @property
     def isolation(self) -> str | None:
-        """None for a step that runs nothing."""
+        """Return the kind of isolation in which the step runs, or None for a step that runs nothing."""
         return str(found) if (found := self.inputs.get("host", {}).get("isolation")) else None
 
     @property
     def path(self) -> Path:
+        """Return the directory that holds the step's result."""
         return self.found.prefix if self.found else self.entry.path
 
 
 @attrs.frozen(kw_only=True)
-class Plan:
-    lock: Lock
-    # Each after all that it needs.
-    steps: dict[NodeName, Step]
-    goals: list[NodeName]
-    # Builds to be done again and compared.
-    rebuilds: list[Step]
+class PlanOptions:
+    """The choices that shape a plan."""
 
-    @property
-    def missing(self) -> list[Step]:
-        return [step for step in self.steps.values() if step.status == PLANNED]
+    # The goals. Without any, they are the environment and every component that no build needs.
+    only: tuple[NodeName, ...] = ()
+    # Whether the run-time dependencies of `only` are goals too.
+    run_needs: bool = True
+    # Build again and compare with the first result: the builds in `only`, or else all of them.
+    rebuild: bool = False
+    # Plan a build that a binary cache offers without its needs.
+    use_caches: bool = False
+    # Do not build the goals, even if their results are missing: only let Bazel fetch its downloads.
+    fetch_only: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    """The steps of a lock, and which of them must run. A plan never changes; a backend returns outcomes."""
+
+    lock: Lock
+    options: PlanOptions
+    # In build order.
+    steps: Mapping[NodeName, Step]
+    goals: tuple[NodeName, ...]
+    # The steps whose results are in the store or on the host.
+    present: frozenset[NodeName]
+    # The steps that must run, in build order. A step is neither present nor missing if no goal needs it.
+    missing: tuple[Step, ...]
+    # The builds to run again and compare.
+    rebuilds: tuple[Step, ...] = ()
+    # The missing steps whose results a binary cache offers.
+    in_cache: frozenset[NodeName] = frozenset()
+    # The present steps whose results have just been taken from a binary cache.
+    substituted: frozenset[NodeName] = frozenset()
 
 
 def goals_of(lock: Lock) -> list[NodeName]:
-    nodes = lock.components
-    ends = [name for name in unneeded(nodes) if nodes[name].role not in ROLES_OUTSIDE_ENVIRONMENTS]
-    return with_run_needs(nodes, [*ends, *lock.environment.components])
+    """List what `realize` makes by default: the environment, and each component that no build needs."""
+    ends = [name for name in lock.graph.roots if lock.components[name].role not in ROLES_OUTSIDE_ENVIRONMENTS]
+    return lock.graph.runtime_closure([*ends, *lock.environment.components])
 
 
 def closure_of(lock: Lock, names: Collection[NodeName]) -> list[NodeName]:
-    """The named nodes and all below them, each after what it needs."""
-    wanted, order = set(names), build_order(lock.components)
-    for name in reversed(order):
-        if name in wanted:
-            wanted.update(lock.components[name].needs, lock.components[name].run_needs)
-    image = image_of(lock)
-    system = [image] if image and any(_runs_in_image(lock, name) for name in wanted) else []
-    return [*system, *(name for name in order if name in wanted and name not in system)]
+    """List the named nodes and all their dependencies in build order, after the image if one needs it."""
+    closure, image = lock.graph.closure(names), image_of(lock)
+    system = [image] if image and any(_runs_in_image(lock, name) for name in closure) else []
+    return [*system, *(name for name in closure if name not in system)]
 
 
 def image_of(lock: Lock) -> NodeName | None:
@@ -90,19 +105,13 @@ def _runs_in_image(lock: Lock, name: NodeName) -> bool:
     return bool(node.build) or (isinstance(node.source, HostPin) and name not in lock.environment.components)
 
 
-def make_plan(
-    lock: Lock,
-    only: Collection[NodeName],
-    rebuild: bool,
-    isolation: Isolation,
-    context: Context,
-    run_needs: bool = True,
-    substitute: bool = False,
-) -> Plan:
-    """With `substitute`, a build that a cache offers is planned without its needs."""
-    goals = (with_run_needs(lock.components, only) if run_needs else list(only)) if only else goals_of(lock)
+def make_plan(lock: Lock, isolation: Isolation, context: Context, options: PlanOptions | None = None) -> Plan:
+    """Give each node its key, and find out which steps must run to reach the goals."""
+    options = options or PlanOptions()
+    goals = lock.graph.runtime_closure(options.only) if options.run_needs else list(options.only)
+    goals = goals or goals_of(lock)
     order, system = closure_of(lock, goals), base_system()
-    caches = context.caches if substitute else Caches()
+    caches = context.caches if options.use_caches else Caches()
     probe = cache(probe_host)
 
     def plan_for(fallback: str) -> Plan:
@@ -113,22 +122,44 @@ def make_plan(
                 if (theirs := _step(lock, name, steps, host, probe, context)).entry.exists():
                     steps[name] = step = theirs
                     break
-            # An isolated result serves everyone; any other only those who cannot do better.
+            # An isolated result serves every machine. Any other serves only one that cannot isolate.
             if step.isolation == HOST != fallback and not (step.entry.exists() or caches.offers(step.entry)):
                 steps[name] = _step(lock, name, steps, system | {"isolation": fallback}, probe, context)
-        rebuilds = [s for s in steps.values() if rebuild and s.node.build and (not only or s.name in only)]
-        wanted = {*goals, *(seen.name for step in rebuilds for seen in (step, *step.sees))}
-        for step in reversed(steps.values()):
-            if step.found or step.entry.exists():
-                step.status = REUSED
-            elif step.name in wanted:
-                step.status, step.offered = PLANNED, bool(step.node.build) and caches.offers(step.entry)
-                wanted.update(() if step.offered else (seen.name for seen in step.sees))
-        return Plan(lock=lock, steps=steps, goals=goals, rebuilds=rebuilds)
+        return _select_work(lock, steps, goals, options, caches)
 
+    # Finding out whether this machine can isolate takes time, so it is done only if something must be built.
     plan = plan_for(HOST)
-    builds_here = any(step.isolation == HOST and not step.offered for step in plan.missing)
+    builds_here = any(step.isolation == HOST and step.name not in plan.in_cache for step in plan.missing)
     return plan_for(isolation.kind) if builds_here and isolation.kind != HOST else plan
+
+
+def _select_work(
+    lock: Lock, steps: dict[NodeName, Step], goals: list[NodeName], options: PlanOptions, caches: Caches
+) -> Plan:
+    """Walk down from the goals, and stop at each result that is present or that a cache offers."""
+    chosen = [step for step in steps.values() if not options.only or step.name in options.only]
+    rebuilds = [step for step in chosen if options.rebuild and step.node.build]
+    wanted = {*goals, *(need.name for step in rebuilds for need in (step, *step.sees))}
+    present, missing, in_cache = set(), [], set()
+    for step in reversed(steps.values()):
+        if (step.found or step.entry.exists()) and not (options.fetch_only and step.name in goals):
+            present.add(step.name)
+        elif step.name in wanted:
+            missing.append(step)
+            if step.node.build and caches.offers(step.entry):
+                in_cache.add(step.name)
+            else:
+                wanted.update(need.name for need in step.sees)
+    return Plan(
+        lock=lock,
+        options=options,
+        steps=steps,
+        goals=tuple(goals),
+        present=frozenset(present),
+        missing=tuple(reversed(missing)),
+        rebuilds=tuple(rebuilds),
+        in_cache=frozenset(in_cache),
+    )
 
 
 def _step(
@@ -140,15 +171,10 @@ def _step(
     context: Context,
 ) -> Step:
     node = lock.components[name]
-    if node.build:
-        seen = with_run_needs(lock.components, node.needs)
-    else:
-        # Nothing runs, so nothing is seen. Only a PyPI closure is made of other nodes: its sdists.
-        seen = [need for need in node.needs if "@" in need]
     # `closure_of` puts the image first.
     image = next(iter(earlier.values()), None)
     in_image = image is not None and isinstance(image.node.source, ImagePin) and _runs_in_image(lock, name)
-    sees = [*([image] if image and in_image else []), *(earlier[need] for need in seen)]
+    sees = (*([image] if image and in_image else []), *(earlier[need] for need in lock.visible_needs(name)))
     found = probe(name, node.role, node.source) if isinstance(node.source, HostPin) and not in_image else None
 
     def step(host: dict[str, str]) -> Step:

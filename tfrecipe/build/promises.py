@@ -6,15 +6,17 @@ them in the recipe rebuilds nothing.
 
 from collections.abc import Iterable, Iterator
 
+import attrs
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe.build.image_probe import check_image_component
-from tfrecipe.build.plan import BUILT, FAILED, PRESENT, Plan, Step
+from tfrecipe.build.outcomes import Outcomes, Status
+from tfrecipe.build.plan import Step
 from tfrecipe.errors import BuildError, FetchError
 from tfrecipe.events import Reporter
-from tfrecipe.lockfile.graph import with_run_needs
 from tfrecipe.lockfile.model import Lock
+from tfrecipe.lockfile.node_names import is_generated
 from tfrecipe.lockfile.pins import FilePin, HostPin, SdistPin
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.prefix.vendor import version_in_headers
@@ -34,32 +36,36 @@ def check_version(step: Step) -> None:
             raise FetchError("wrong-version", message, "Correct `version`, or pin the other file.")
 
 
-def check_wheels(plan: Plan, reporter: Reporter) -> None:
-    lock = plan.lock
-    for step in plan.steps.values() if lock.python else ():
-        if step.status not in PRESENT or step.found:
+def check_wheels(outcomes: Outcomes, reporter: Reporter) -> Outcomes:
+    """Compare each wheel's metadata with the lock, and fail the first step whose wheel disagrees."""
+    lock = outcomes.plan.lock
+    if outcomes.error or outcomes.detached or not lock.python:
+        return outcomes
+    for step in outcomes.completed_steps():
+        if step.found:
             continue
         wheels = [wheel_metadata(wheel, wheel.name) for wheel in step.entry.wheels]
         if step.node.provides or step.node.requires or step.node.project:
             if faults := [*_unkept_provisions(step, wheels), *_unmet(wheels, _users(step, lock), lock)]:
-                step.status = FAILED
-                raise BuildError(
-                    "wheel-metadata", "\n  ".join([f"{step.name}:", *faults]), _hint(step), wheel=step.name
-                )
-        elif step.status == BUILT and step.name in lock.environment.components:
+                message = "\n  ".join([f"{step.name}:", *faults])
+                error = BuildError("wheel-metadata", message, _hint(step), wheel=step.name)
+                statuses = {**outcomes.statuses, step.name: Status.FAILED}
+                return attrs.evolve(outcomes, statuses=statuses, error=error)
+        elif outcomes.statuses[step.name] is Status.BUILT and step.name in lock.environment.components:
             for fault in _unmet(wheels, lock.environment.components, lock):
                 reporter.warn(f"{step.name}: {fault}; add it to the component's `requires`")
+    return outcomes
 
 
 def _hint(step: Step) -> str:
-    if "@" in step.name and isinstance(step.node.source, SdistPin):
+    if is_generated(step.name) and isinstance(step.node.source, SdistPin):
         return f"List what it requires as `sdists.{step.node.source.project}.requires`. The build is kept."
     return f"Correct `provides` and `requires` of {step.name}. The build is kept."
 
 
 def _users(step: Step, lock: Lock) -> list[str]:
     """Where a wheel's requirements must be: beside it, or for an sdist in the closures that hold it."""
-    if "@" in step.name:
+    if is_generated(step.name):
         return [name for name, node in lock.components.items() if step.name in node.needs]
     return [step.name]
 
@@ -78,7 +84,7 @@ def _unmet(wheels: list[Metadata], holders: Iterable[str], lock: Lock) -> Iterat
         return
     assert lock.python
     python = TargetPython(lock.python.version, lock.target.glibc)
-    nodes = [lock.components[name] for name in with_run_needs(lock.components, holders)]
+    nodes = [lock.components[name] for name in lock.graph.runtime_closure(holders)]
     held = {project: version for node in nodes for project, version in node.distributions()}
     held |= {wheel.name: wheel.version for wheel in wheels}
     for wheel in wheels:

@@ -1,33 +1,32 @@
-"""Takes results from the caches in place of building them."""
+"""Takes results from binary caches in place of building them."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from tfrecipe.build.plan import REUSED, SUBSTITUTED, Plan
+import attrs
+
+from tfrecipe.build.isolation import Isolation
+from tfrecipe.build.plan import Plan, make_plan
 from tfrecipe.sources.base import Context
 
-_AT_ONCE = 4
+_PARALLEL_DOWNLOADS = 4
 
 
-class Substitution:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._taken: set[str] = set()
+def substitute(plan: Plan, isolation: Isolation, context: Context) -> Plan:
+    """Download each result that a cache offers, and return the plan for the work that is left.
 
-    def settled(self, make_plan: Callable[[], Plan]) -> Plan:
-        """A plan with no offer left. A refused one calls for the build's needs, which may be offered too."""
-        context, plan = self._context, make_plan()
-        while offered := [step.entry for step in plan.missing if step.offered]:
-            with ThreadPoolExecutor(_AT_ONCE) as pool:
-                try:
-                    taken = list(pool.map(lambda entry: context.caches.take(entry, context), offered))
-                except BaseException:
-                    context.network.abandoned.set()
-                    context.store.interrupted.set()
-                    raise
-            self._taken.update(entry.key for entry, came in zip(offered, taken, strict=True) if came)
-            plan = make_plan()
-        for step in plan.steps.values():
-            if step.status == REUSED and step.entry.key in self._taken:
-                step.status = SUBSTITUTED
-        return plan
+    A result that fails verification must be built after all. Its needs are then planned, and a cache
+    may offer those in turn, so this repeats until nothing is on offer.
+    """
+    taken: set[str] = set()
+    while offered := [step.entry for step in plan.missing if step.name in plan.in_cache]:
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            try:
+                arrived = list(pool.map(lambda entry: context.caches.take(entry, context), offered))
+            except BaseException:
+                context.network.abandoned.set()
+                context.store.interrupted.set()
+                raise
+        taken.update(entry.key for entry, came in zip(offered, arrived, strict=True) if came)
+        plan = make_plan(plan.lock, isolation, context, plan.options)
+    names = frozenset(name for name in plan.present if plan.steps[name].entry.key in taken)
+    return attrs.evolve(plan, substituted=names)

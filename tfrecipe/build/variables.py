@@ -1,10 +1,12 @@
 """The whole environment of a build. Nothing of the caller's reaches it."""
 
+import os
 import re
 from contextlib import suppress
 
 from tfrecipe.build.workspace import Workspace
 from tfrecipe.files import EPOCH
+from tfrecipe.lockfile.node_names import is_build_tools
 from tfrecipe.prefix.python import site_folder, site_script
 from tfrecipe.prefix.search import library_folders, program_folders, role_variables
 from tfrecipe.sandbox.bubblewrap import USER
@@ -51,7 +53,7 @@ def _python_path(workspace: Workspace) -> str:
         return ""
     others = [root for root in workspace.needs if root.node.role != "python"]
     # What was added for the build's tools comes last, after what the recipe asked for.
-    others.sort(key=lambda root: root.seen_at.endswith("@tools"))
+    others.sort(key=lambda root: is_build_tools(os.path.basename(root.seen_at)))
     sites = [folder for root in others for folder in root.folders(site_folder(python.minor))]
     if not sites:
         return ""

@@ -8,6 +8,7 @@ from tfrecipe.catalog.loading import Catalog, load_catalog
 from tfrecipe.catalog.spans import is_span
 from tfrecipe.catalog.stack import COMPILES, OFFICIAL, SOLVED, SOURCE, WHEEL, Stack, cpu_traits, subjects_of
 from tfrecipe.lockfile.model import MAIN_GROUP, Lock, Node, Target
+from tfrecipe.lockfile.node_names import is_build_tools, is_generated
 from tfrecipe.lockfile.pins import CondaPin, FilePin, GitPin, HostPin, PypiPin
 from tfrecipe.versions import numbers
 
@@ -28,11 +29,13 @@ def stack_of_nodes(
     nodes: Mapping[str, Node], target: Target, catalog: Catalog, environment: Iterable[str] | None = None
 ) -> Stack:
     """Packages count where they run: in `environment`, or until that is known, in the main group."""
-    running = [name for name, node in nodes.items() if node.group == MAIN_GROUP and "@tools" not in name]
+    running = [name for name, node in nodes.items() if node.group == MAIN_GROUP and not is_build_tools(name)]
     packaged = [nodes[name] for name in sorted(running if environment is None else environment)]
     versions, traits = {"glibc": target.glibc}, cpu_traits(target.cpu)
     for node in packaged:
-        versions |= {name: version for name, version in node.distributions() if version and "@" not in name}
+        versions |= {
+            name: version for name, version in node.distributions() if version and not is_generated(name)
+        }
         versions |= conda_subjects(node)
     versions.pop("tensorflow", None)
     for node in nodes.values():

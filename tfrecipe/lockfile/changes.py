@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import attrs
 
-from tfrecipe.lockfile.graph import build_order, with_run_needs
 from tfrecipe.lockfile.keys import Inputs, key_of, node_inputs
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.pins import HostPin
@@ -43,15 +42,14 @@ def _inputs(lock: Lock) -> dict[NodeName, Inputs]:
     """As for keys, with what the lock says of the host in place of what would be found there."""
     nodes, found = lock.components, dict[NodeName, Inputs]()
     image = next((str(n.source.identity()) for n in nodes.values() if n.role == "system" and n.source), "")
-    for name in build_order(nodes):
+    for name in lock.graph.build_order:
         node = nodes[name]
-        seen = (
-            with_run_needs(nodes, node.needs) if node.build else [need for need in node.needs if "@" in need]
-        )
         host = {"image": image} if node.build and image else {}
         if isinstance(node.source, HostPin):
             host = {"wanted": node.source.wanted or "", "prefix": node.source.prefix or ""}
-        found[name] = node_inputs(lock, name, {need: key_of(found[need]) for need in seen}, host)
+        found[name] = node_inputs(
+            lock, name, {need: key_of(found[need]) for need in lock.visible_needs(name)}, host
+        )
     return found
 
 

@@ -1,11 +1,14 @@
 """A lock as a value. Its paths are relative to the folder of its file."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import attrs
 from packaging.utils import canonicalize_name
 
 from tfrecipe.lockfile.builds import Build
+from tfrecipe.lockfile.graph import DependencyGraph
+from tfrecipe.lockfile.node_names import is_generated
 from tfrecipe.lockfile.pins import (
     CondaPin,
     ExternalPin,
@@ -154,6 +157,19 @@ class Lock:
     solves: dict[str, str] = attrs.Factory(dict)
     tests: tuple[Test, ...] = ()
     components: dict[NodeName, Node]
+
+    @cached_property
+    def graph(self) -> DependencyGraph[NodeName]:
+        """Return the dependency graph of the components."""
+        return DependencyGraph(self.components)
+
+    def visible_needs(self, name: NodeName) -> list[NodeName]:
+        """List the nodes whose results are used in making this node, and whose keys are part of its key."""
+        node = self.components[name]
+        if node.build:
+            return self.graph.runtime_closure(node.needs)
+        # Without a build nothing runs. Only a set of PyPI packages is made of other nodes: its sdists.
+        return [need for need in node.needs if is_generated(need)]
 
     @property
     def pending(self) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ import attrs
 from tfrecipe import versions
 from tfrecipe.catalog.gpus import find_card
 from tfrecipe.catalog.roles import roles
-from tfrecipe.lockfile.graph import find_cycle, with_run_needs
+from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS
 from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, Component, Contents, External
 from tfrecipe.schema.document import Fault, KeyPath
@@ -39,13 +39,14 @@ def check(recipe: Contents, names: set[str], cards: Callable[[], Mapping[str, st
             yield from _check_names((*key, "sdists", project, "needs"), sdist.needs, recipe, names)
     yield from _check_names(("environment", "components"), recipe.environment.components or (), recipe, names)
     yield from _check_tests(recipe)
-    if cycle := find_cycle(recipe.components):
+    graph = DependencyGraph(recipe.components)
+    if cycle := graph.find_cycle():
         yield Fault(("components", cycle[0]), f"components need each other: {' -> '.join(cycle)}")
     needed = {need for c in recipe.components.values() for need in (*c.needs, *c.run_needs)}
     if needed <= recipe.components.keys():
         present = {component.role for component in recipe.components.values()}
         for name in recipe.components:
-            yield from _check_build(name, recipe, present)
+            yield from _check_build(name, recipe, graph, present)
         yield from _check_environment(recipe)
 
 
@@ -160,7 +161,9 @@ def _check_names(key: KeyPath, used: Iterable[Name], recipe: Contents, names: se
             )
 
 
-def _check_build(name: Name, recipe: Contents, present: set[str | None]) -> Iterator[Fault]:
+def _check_build(
+    name: Name, recipe: Contents, graph: DependencyGraph[Name], present: set[str | None]
+) -> Iterator[Fault]:
     key, component = ("components", name), recipe.components[name]
     if not (build := component.build):
         return
@@ -170,7 +173,7 @@ def _check_build(name: Name, recipe: Contents, present: set[str | None]) -> Iter
             yield Fault((*key, "build", "kind"), f"a {build.kind} build needs a `{role}` component; add one")
     for variable, value in build.variables.items():
         if not (seen := {name, *component.needs}).issuperset(deps_named(value)):
-            seen.update(with_run_needs(recipe.components, component.needs))
+            seen.update(graph.runtime_closure(component.needs))
         yield from _check_deps((*key, "build", "variables", variable), value, seen, "in `needs`")
 
 

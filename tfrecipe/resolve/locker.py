@@ -13,8 +13,9 @@ from tfrecipe.catalog.stack import OFFICIAL, WHEEL
 from tfrecipe.catalog.supplies import CondaOffer
 from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.lockfile import model as locked
-from tfrecipe.lockfile.graph import build_order, unneeded, with_run_needs
+from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import Lock, Node
+from tfrecipe.lockfile.node_names import is_generated
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.resolve.conda import is_conda, pin_conda
@@ -72,12 +73,13 @@ def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: T
     add_python_nodes(recipe, nodes, python, Referee(known, catalog, waived), terms)
     for name, component in recipe.components.items():
         nodes[NodeName(name)] = _with_solved_version(name, component, nodes[NodeName(name)])
-    build_order(nodes)
+    graph = DependencyGraph(nodes)
+    graph.require_acyclic()
     return Lock(
         format=locked.FORMAT,
         target=target,
         python=python,
-        environment=_environment(recipe, nodes),
+        environment=_environment(recipe, nodes, graph),
         waive=dict(sorted(recipe.waive.items())),
         solves=dict(sorted(terms.solves.items())),
         tests=recipe.tests,
@@ -136,14 +138,14 @@ def _target(recipe: Recipe, catalog: Catalog) -> locked.Target:
     )
 
 
-def _environment(recipe: Recipe, nodes: Nodes) -> locked.Environment:
+def _environment(recipe: Recipe, nodes: Nodes, graph: DependencyGraph[NodeName]) -> locked.Environment:
     asked = recipe.environment
     values = [*asked.variables.values(), *(value for values in asked.prepend.values() for value in values)]
     chosen: list[str] = [name for value in values for name in deps_named(value)]
     if asked.components is None:
         outside = locked.ROLES_OUTSIDE_ENVIRONMENTS
-        chosen += [name for name in unneeded(nodes) if "@" not in name and nodes[name].role not in outside]
-    components = with_run_needs(nodes, [*chosen, *(asked.components or ())])
+        chosen += [name for name in graph.roots if not is_generated(name) and nodes[name].role not in outside]
+    components = graph.runtime_closure([*chosen, *(asked.components or ())])
     _refuse_two_versions(components, nodes)
     return locked.Environment(
         components=tuple(components),

@@ -1,9 +1,4 @@
-"""Adds the Python side of a lock: PyPI closures, and the nodes that they and built wheels call for.
-
-NAME@requires     what the wheel that NAME builds requires
-NAME@tools        what building NAME's wheel requires
-PROJECT@VERSION   an sdist, built into a wheel
-"""
+"""Adds the Python side of a lock: the PyPI packages, and the nodes that sdists and built wheels need."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,8 +9,15 @@ from packaging.utils import canonicalize_name
 
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.builds import WheelBuild
-from tfrecipe.lockfile.graph import with_run_needs
+from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import MAIN_GROUP, Node, Python
+from tfrecipe.lockfile.node_names import (
+    build_tools_node,
+    is_generated,
+    requirements_node,
+    requirer,
+    sdist_node,
+)
 from tfrecipe.lockfile.pins import CondaPin, PypiFile, PypiPin, SdistPin
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.model import Component, Recipe, Sdist
@@ -97,15 +99,17 @@ class _PythonNodes:
             if component.pypi or component.requirements:
                 groups[node.group][name] = Request(component.pypi, as_of)
             if node.requires:
-                self.nodes[NodeName(f"{name}@requires")] = Node(group=node.group)
-                self.nodes[name] = extended(node, run_needs=[f"{name}@requires"])
-                groups[node.group][f"{name}@requires"] = Request(node.requires, as_of)
+                self.nodes[requirements_node(name)] = Node(group=node.group)
+                self.nodes[name] = extended(node, run_needs=[requirements_node(name)])
+                groups[node.group][requirements_node(name)] = Request(node.requires, as_of)
             if node.project:
                 self.awaiting_tools.append((name, Request(node.project.build_requires, as_of)))
         for group, requests in sorted(groups.items()):
             suppliers = [name for name, node in self.nodes.items() if node.group == group]
             self._solve(
-                group, requests, [name for name in suppliers if name not in requests and "@" not in name]
+                group,
+                requests,
+                [name for name in suppliers if name not in requests and not is_generated(name)],
             )
         # Last, because what a build already sees need not be solved for again.
         while self.awaiting_tools:
@@ -115,9 +119,10 @@ class _PythonNodes:
         return (self.recipe.as_of if component.as_of is None else component.as_of) or None
 
     def _add_tools(self, name: NodeName, request: Request) -> None:
-        tools = NodeName(f"{name}@tools")
+        tools = build_tools_node(name)
         self.nodes[tools] = Node(group=self.nodes[name].group)
-        self._solve(tools, {tools: request}, with_run_needs(self.nodes, self.nodes[name].needs))
+        visible = DependencyGraph(self.nodes).runtime_closure(self.nodes[name].needs)
+        self._solve(tools, {tools: request}, visible)
         self.nodes[name] = extended(self.nodes[name], needs=[tools])
 
     def _solve(self, label: str, requests: dict[str, Request], suppliers: list[NodeName]) -> None:
@@ -144,11 +149,11 @@ class _PythonNodes:
     def _adopt(self, name: NodeName, pin: PypiPin, as_of: date | None) -> None:
         sdists = [self._sdist_node(file, as_of) for file in pin.files if not file.is_wheel]
         # A wheel's requirements may require the wheel in turn. It is there whenever they are.
-        suppliers = {*pin.supplied_by, self.interpreter} - {name.removesuffix("@requires")}
+        suppliers = {*pin.supplied_by, self.interpreter} - {requirer(name)}
         self.nodes[name] = extended(attrs.evolve(self.nodes[name], source=pin), sdists, suppliers)
 
     def _sdist_node(self, file: PypiFile, as_of: date | None) -> NodeName:
-        name = NodeName(f"{file.project}@{file.version}")
+        name = sdist_node(file.project, file.version)
         if name not in self.nodes:
             stated = self.sdists.get(file.project, Sdist())
             compilers = [other for other, node in self.nodes.items() if node.role == "gcc" and file.compiled]

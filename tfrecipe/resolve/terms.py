@@ -4,6 +4,7 @@ import attrs
 
 from tfrecipe.digest import hash_value
 from tfrecipe.lockfile.model import Lock, Node
+from tfrecipe.lockfile.node_names import generated_for
 from tfrecipe.schema.values import NodeName
 from tfrecipe.sources.base import Pinning
 
@@ -20,7 +21,7 @@ class Terms:
         """Upgrading a component upgrades the nodes that were added for it."""
         if isinstance(self.upgrade, bool):
             return self.upgrade
-        return not self.upgrade.isdisjoint((name, name.partition("@")[0]))
+        return not self.upgrade.isdisjoint((name, generated_for(name)))
 
     def old(self, name: str) -> Node | None:
         return self.previous.components.get(NodeName(name)) if self.previous else None

@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from tfrecipe.build.isolation import Isolation
-from tfrecipe.build.plan import REUSED, Plan, Step
+from tfrecipe.build.plan import Plan, Step
 from tfrecipe.catalog.roles import NVIDIA_ROLES
 from tfrecipe.digest import Sha256
 from tfrecipe.events import Reporter
@@ -97,7 +97,7 @@ def input_pieces(plan: Plan, restricted: Collection[str], context: Context) -> l
 def built_steps(plan: Plan, unsandboxed: bool, reporter: Reporter) -> list[Step]:
     if unbuilt := [step.name for step in plan.missing if step.node.build]:
         reporter.warn(f"not built in this store, and so left out: {listed(unbuilt)}. Run `tfrecipe realize`")
-    steps = [step for step in plan.steps.values() if step.node.build and step.status == REUSED]
+    steps = [step for step in plan.steps.values() if step.node.build and step.name in plan.present]
     if loose := [step.name for step in steps if step.isolation == NONE and not unsandboxed]:
         reporter.warn(
             f"built without a sandbox, and so left out: {listed(loose)}. --unsandboxed includes them"

@@ -56,7 +56,7 @@ class Context:
 @contextmanager
 def without_retries(context: Context) -> Iterator[Context]:
     """Give a context that tries each request once, for finding out what else is missing after a failure."""
-    with closing(Network(context.settings._replace(retries=0), context.reporter)) as network:
+    with closing(Network(attrs.evolve(context.settings, retries=0), context.reporter)) as network:
         yield attrs.evolve(context, network=network, index=Index(network, context.store))
 
 

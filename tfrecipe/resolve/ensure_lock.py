@@ -1,0 +1,126 @@
+"""The one way from a recipe to its lock."""
+
+import enum
+import shlex
+from collections.abc import Iterable
+
+from tfrecipe.catalog.judging import Finding
+from tfrecipe.catalog.loading import load_catalog
+from tfrecipe.errors import CheckError, ConflictError
+from tfrecipe.files import write_atomically
+from tfrecipe.lockfile.changes import changes
+from tfrecipe.lockfile.codec import lock_text, read_lock
+from tfrecipe.lockfile.model import Lock
+from tfrecipe.recipe.model import Recipe
+from tfrecipe.recipe.places import is_installed_copy
+from tfrecipe.resolve.locker import make_lock
+from tfrecipe.resolve.terms import Terms
+from tfrecipe.resolve.verdicts import warnings_of
+from tfrecipe.schema.values import NodeName
+from tfrecipe.sources.base import Context, Pinning
+from tfrecipe.sources.bazel.survey import is_at_hand, survey, uses_bazel
+from tfrecipe.sources.kinds import inputs_of
+from tfrecipe.stamps import observe
+from tfrecipe.text import shown
+
+
+class LockMode(enum.Enum):
+    """What `ensure_lock` does about a lock file that is missing or stale."""
+
+    # Lock again, and write the file if the result differs.
+    UPDATE = enum.auto()
+    # Lock again, and write nothing.
+    PREVIEW = enum.auto()
+    # Raise `CheckError`. This mode never uses the network.
+    LOCKED = enum.auto()
+    # As PREVIEW, but a fresh lock is taken as it is, with no new attempt at its pending pins.
+    PREFER_FRESH = enum.auto()
+    # Take a stale file with a warning. Without a file, do as PREVIEW.
+    ALLOW_STALE = enum.auto()
+
+
+def ensure_lock(
+    recipe: Recipe,
+    context: Context,
+    mode: LockMode,
+    *,
+    upgrade: bool | frozenset[str] = False,
+    allow_pending: bool = False,
+) -> Lock:
+    """Return the lock to work from. Pins of the lock file are kept unless the recipe forces a change.
+
+    `upgrade` names the components and packages whose pins may move, or is True for all of them.
+    With `allow_pending`, a source that cannot be reached is locked without its hash.
+    """
+    previous = read_lock_file(context)
+    if mode not in (LockMode.UPDATE, LockMode.PREVIEW):
+        try:
+            return _require_fresh(previous, recipe, context)
+        except CheckError:
+            if mode is LockMode.LOCKED:
+                raise
+        if previous and mode is LockMode.ALLOW_STALE:
+            name = shown(context.lock_file)
+            context.reporter.warn(f"{name} is stale; this is about the lock, not the recipe")
+            return previous
+    pinning = Pinning(context=context, allow_pending=allow_pending)
+    lock = make_lock(recipe, Terms(pinning=pinning, previous=previous, upgrade=upgrade))
+    if mode is LockMode.UPDATE and lock != previous and not is_installed_copy(recipe.path):
+        write_lock_file(lock, context)
+        lines = changes(previous, lock) if previous else []
+        context.reporter.note("\n  ".join([f"wrote {shown(context.lock_file)}", *lines]))
+    return lock
+
+
+def complete_bazel_pins(recipe: Recipe, lock: Lock, names: Iterable[NodeName], context: Context) -> Lock:
+    """Fetch the Bazel sources among `names` that locking could not read, and lock their downloads.
+
+    This is the only step that returns to locking: Bazel's downloads are known only once the source is.
+    """
+    fetched = False
+    for name in names:
+        node = lock.components[name]
+        if not uses_bazel(node) or node.pending or is_at_hand(node, context):
+            continue
+        missing = [file for file in inputs_of(node, context) if not file.is_fetched(context.store)]
+        # An unreachable file is reported later, together with everything else that is missing.
+        if not any(file.why_unreachable(context) for file in missing):
+            survey(name, node, context)
+            fetched = True
+    return ensure_lock(recipe, context, LockMode.UPDATE) if fetched else lock
+
+
+def read_lock_file(context: Context) -> Lock | None:
+    """Read the recipe's lock file, fresh or not. Return None if there is none."""
+    return read_lock(context.lock_file) if context.lock_file.exists() else None
+
+
+def write_lock_file(lock: Lock, context: Context) -> None:
+    """Replace the recipe's lock file."""
+    write_atomically(context.lock_file, lock_text(lock).encode())
+    observe(context.lock_file, own=True)
+
+
+def warn_of_findings(lock: Lock, context: Context) -> list[Finding]:
+    """Report the compatibility rules' warnings about a lock, and return them."""
+    findings = warnings_of(lock, load_catalog(context.settings.catalogs))
+    for finding in findings:
+        context.reporter.warn(finding.headline)
+    return findings
+
+
+def _require_fresh(previous: Lock | None, recipe: Recipe, context: Context) -> Lock:
+    """Return the lock if locking again would not change it, and otherwise raise `CheckError`."""
+    hint = f"Run `tfrecipe lock {shlex.quote(shown(recipe.path))}`."
+    if previous is None:
+        raise CheckError("stale-lock", f"{shown(context.lock_file)} does not exist", hint)
+    try:
+        lock = make_lock(recipe, Terms(pinning=Pinning(context=context, checking=True), previous=previous))
+        reasons = changes(previous, lock)
+    except CheckError as stale:
+        reasons = [stale.message]
+    except ConflictError as conflict:
+        reasons, hint = [conflict.message], conflict.hint
+    if reasons:
+        raise CheckError("stale-lock", "\n  ".join([f"{shown(context.lock_file)} is stale:", *reasons]), hint)
+    return previous
