@@ -1,9 +1,11 @@
 """A stamp must give the full command's answer, and only while that is still the answer."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -144,3 +146,40 @@ def test_run_gives_the_same_variables_and_still_warns_of_a_stale_environment(lab
     lab.edit("recipes/demo.toml", '"one"', '"two"')
     for _ in range(2):
         assert "stale" in spawn("run", "demo", "--", "true").err
+
+
+AUDITED = """
+import json, os, sys
+from tfrecipe.cli import main
+
+opened = set()
+
+def audit(event, arguments):
+    if event in ("open", "os.scandir", "os.listdir") and isinstance(arguments[0], str | bytes | os.PathLike):
+        opened.add(os.path.abspath(os.fsdecode(arguments[0])))
+
+sys.addaudithook(audit)
+status = main(sys.argv[1:])
+print(json.dumps(sorted(opened)), file=sys.stderr)
+sys.exit(status)
+"""
+
+
+@pytest.mark.parametrize("store_is", ["empty", "full"])
+def test_a_stamp_covers_every_file_of_the_user_that_realize_opens(lab, project, tmp_path, store_is):
+    """A reader that forgets to call `observe` would let a changed file pass for unchanged."""
+    lab.edit("recipes/base.toml", "[components]", f"[components]\nremote.url = '{(tmp_path / 'x').as_uri()}'")
+    (tmp_path / "x").write_text("pinned by its hash")
+    lab.edit("recipes/demo.toml", 'caution = "mind this"', "")
+    stamped(lab)
+    remove_tree(lab.store if store_is == "empty" else lab.store / "cache")
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", AUDITED, *REALIZE], capture_output=True, text=True, check=True
+    )
+    opened = [Path(name) for name in json.loads(done.stderr.splitlines()[-1])]
+    inputs = {path for path in opened if path.is_relative_to(lab.folder) and path.exists()}
+    assert {lab.folder / name for name in ("recipes/fix.patch", "src/deep/file", "catalogs")} <= inputs
+    stamped(lab)
+    observed = {Path(os.path.abspath(name)) for name in find_stamp(REALIZE)._paths}
+    # That folder is listed only to find `demo`, and the stamp holds each path at which it could be.
+    assert inputs - observed == {lab.folder / "recipes"}
