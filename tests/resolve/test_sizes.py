@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 from tests.support.lab import REPOSITORY
-from tfrecipe.api import fitness
+from tfrecipe.build import preflight
 from tfrecipe.catalog.loading import load_catalog
 from tfrecipe.catalog.supplies import supplies
 from tfrecipe.lockfile.codec import read_lock
@@ -59,8 +59,8 @@ def test_the_shipped_locks_have_every_size_that_the_catalog_has():
 def test_the_dry_run_and_the_disk_check_count_them_and_admit_a_lower_bound(
     lab, monkeypatch, more, is_lower_bound
 ):
-    probe = fitness.probe_disk
-    monkeypatch.setattr(fitness, "probe_disk", lambda *a: attrs.evolve(probe(*a), free_bytes=CUDA_SIZE))
+    probe = preflight.probe_disk
+    monkeypatch.setattr(preflight, "probe_disk", lambda *a: attrs.evolve(probe(*a), free_bytes=CUDA_SIZE))
     lab.recipe(f'[components]\ncuda = "9.1"\n{more}')
     assert CUDA_SIZE in [file["size"] for file in lab.realize("--dry-run", "--offline").json["downloads"]]
     preview = lab.cli("realize", "--dry-run", "--offline")

@@ -24,7 +24,7 @@ PHASES = {
     ("store/store.py", "_finish"): "publish",
     ("store/store.py", "_publish"): "publish",
     ("store/store.py", "keep_download"): "publish",
-    ("api/locking.py", "_write"): "lock",
+    ("resolve/ensure_lock.py", "write_lock_file"): "lock",
     ("sources/download.py", None): "fetch",
     ("sources/git_mirror.py", None): "git",
     ("archive/unpack.py", None): "unpack",
