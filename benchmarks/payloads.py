@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from isal import igzip
 
-from tfrecipe.archive.streams import zstd
+from tfrecipe.archive.compression import zstd
 
 SMALL_FILES = 20_000
 _LARGE, _SMALL = "nvidia-nccl-cu12==2.27.5", "tensorflow-cpu==2.15.1"

@@ -8,7 +8,7 @@ from tests.support.lab import Lab
 from tests.support.registries import CondaChannel, PypiIndex
 from tests.support.server import Server
 from tests.support.yard import Yard
-from tfrecipe.api.project import opened
+from tfrecipe.api.session import open_context
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.files import remove_tree
 
@@ -42,7 +42,7 @@ def _no_settings_of_the_user(tmp_path_factory):
 def bubblewrap(tmp_path_factory):
     """The folder of a working bwrap, fetched once by the product itself. None where the kernel forbids it."""
     folder = tmp_path_factory.mktemp("bubblewrap")
-    with opened(folder / "none.toml", None, home=folder) as context:
+    with open_context(folder / "none.toml", None, home=folder) as context:
         bwrap = Isolation(context).bwrap
     return bwrap and bwrap.parent
 

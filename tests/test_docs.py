@@ -9,7 +9,7 @@ from tests.support.lab import REPOSITORY
 from tests.support.manual import commands_in
 from tfrecipe.cli.parser import COMMANDS, parse, parser_for
 from tfrecipe.config import Settings, load_settings
-from tfrecipe.recipe.places import shipped_recipes
+from tfrecipe.recipe.discovery import shipped_recipes
 
 PAGES = {path.name: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}
 README = PAGES["README.md"].read_text()

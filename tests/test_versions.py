@@ -1,8 +1,8 @@
 """Seeded properties of versions, as recipes and rules read them."""
 
 from tfrecipe import versions
-from tfrecipe.catalog import spans
-from tfrecipe.schema.values import PARSERS, WantedVersion
+from tfrecipe.catalog import version_ranges
+from tfrecipe.schema.types import PARSERS, WantedVersion
 
 
 def version(chance, parts):
@@ -25,7 +25,11 @@ def test_spans_agree_with_packaging_on_whole_versions(chance):
             chance.choice([f"~={version(chance, 2)}", f"!={version(chance, 2)}.*", f"<={version(chance, 3)}"])
         )
         wanted = ",".join(chance.sample(bounds, chance.randint(1, 3)))
-        assert spans.within(full, wanted) == spans.overlap(full, wanted) == versions.matches(full, wanted), (
+        assert (
+            version_ranges.within(full, wanted)
+            == version_ranges.overlap(full, wanted)
+            == versions.matches(full, wanted)
+        ), (
             full,
             wanted,
         )
@@ -58,8 +62,8 @@ def test_any_text_is_a_version_or_a_value_error(chance):
     )
     for _ in range(3000):
         text = "".join(chance.choices(words, k=chance.randint(1, 6)))
-        if spans.is_span(text):
-            assert spans.spoken(text)
+        if version_ranges.is_span(text):
+            assert version_ranges.format_range(text)
         try:
             versions.specifier(clean := PARSERS[WantedVersion](text))
         except ValueError:

@@ -3,10 +3,10 @@
 # In place of typing's, which takes a fifth of a run with nothing to do.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tfrecipe.api.locking import LockResult, lock
-    from tfrecipe.api.project import load
-    from tfrecipe.api.realizing import realize
+    from tfrecipe.api.lock import LockResult, lock
+    from tfrecipe.api.realize import realize
     from tfrecipe.api.results import RealizeResult
+    from tfrecipe.api.session import load
     from tfrecipe.errors import TfrecipeError
     from tfrecipe.recipe.model import Recipe
 
@@ -14,13 +14,13 @@ __all__ = ["LockResult", "RealizeResult", "Recipe", "TfrecipeError", "load", "lo
 
 # Loaded on first use, so that each command pays only for its own imports.
 _MODULES = {
-    "LockResult": "api.locking",
+    "LockResult": "api.lock",
     "RealizeResult": "api.results",
     "Recipe": "recipe.model",
     "TfrecipeError": "errors",
-    "load": "api.project",
-    "lock": "api.locking",
-    "realize": "api.realizing",
+    "load": "api.session",
+    "lock": "api.lock",
+    "realize": "api.realize",
 }
 
 

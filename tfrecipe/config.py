@@ -13,7 +13,7 @@ import cattrs
 
 from tfrecipe.errors import InputError
 from tfrecipe.stamps import observe
-from tfrecipe.text import read_text, shown, suggestion
+from tfrecipe.text import display_path, read_text, suggestion
 
 FILE_NAME = "tfrecipe.toml"
 
@@ -153,8 +153,10 @@ def _stated_values(project: Path, flags: dict[str, object]) -> Iterator[tuple[st
         for name, value in _read(file) if os.path.isfile(file) else ():
             if name in fields and fields[name].metadata.get("private") and file not in own:
                 hint = f"Move it to {own[-1]}, or set TFRECIPE_{name.upper()}."
-                raise InputError("bad-config", f"{shown(file)}: a project's file cannot set {name}", hint)
-            yield shown(file), file.parent, name, value
+                raise InputError(
+                    "bad-config", f"{display_path(file)}: a project's file cannot set {name}", hint
+                )
+            yield display_path(file), file.parent, name, value
     for name, field in fields.items():
         variable = f"TFRECIPE_{name.upper()}"
         if text := os.environ.get(variable):
@@ -206,7 +208,9 @@ def _read(file: Path) -> Iterator[tuple[str, object]]:
     try:
         document = tomllib.loads(read_text(file, "bad-config"))
     except tomllib.TOMLDecodeError as error:
-        raise InputError("bad-config", f"{shown(file)}: {error}", "Correct the TOML syntax.") from error
+        raise InputError(
+            "bad-config", f"{display_path(file)}: {error}", "Correct the TOML syntax."
+        ) from error
     for name, value in document.items():
         if name == "slurm" and isinstance(value, dict):
             yield from ((f"slurm_{key}", item) for key, item in value.items())

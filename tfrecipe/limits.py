@@ -24,7 +24,7 @@ ZIP_LISTING_BYTES = 128 << 20
 DECOMPRESSOR_BYTES = 2 << 30
 
 
-def spoken(size: int) -> str:
+def format_size(size: int) -> str:
     for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
         if size >> shift:
             return f"{size >> shift} {unit}"

@@ -78,7 +78,7 @@ def observe(path: "os.PathLike[str] | str", own: bool = False) -> None:
             recording.too_recent |= abs(time.time_ns() - signature[0]) < tick
 
 
-def settle(home: "os.PathLike[str]") -> None:
+def mark_cacheable(home: "os.PathLike[str]") -> None:
     """The command would give the same answer again, until something that was observed changes."""
     if Recording.current:
         Recording.current.home = os.fspath(home)
@@ -89,7 +89,7 @@ class Stamp:
         self.home, self.answer = home, answer
         self._paths, self._signatures = paths, signatures
 
-    def holds(self) -> bool:
+    def is_valid(self) -> bool:
         return list(map(_signature, self._paths)) == self._signatures
 
 

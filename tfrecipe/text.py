@@ -18,9 +18,11 @@ def read_bytes(path: Path, code: str, most: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(most + 1)
     except OSError as error:
-        raise InputError(code, f"cannot read {shown(path)}: {error.strerror}", "Check the path.") from error
+        raise InputError(
+            code, f"cannot read {display_path(path)}: {error.strerror}", "Check the path."
+        ) from error
     if len(data) > most:
-        message = f"{shown(path)} is larger than {limits.spoken(most)}, which is the limit"
+        message = f"{display_path(path)} is larger than {limits.format_size(most)}, which is the limit"
         raise InputError(code, message, "Check that this is the file you meant.")
     return data
 
@@ -33,7 +35,7 @@ def read_text(path: Path, code: str, most: int = limits.RECIPE_BYTES) -> str:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        message = f"{shown(path)}:{line}: this is not UTF-8 or UTF-16 text"
+        message = f"{display_path(path)}:{line}: this is not UTF-8 or UTF-16 text"
         raise InputError(code, message, "Save the file as UTF-8.") from error
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff"))
 
@@ -44,19 +46,19 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     completions = sorted((choice for choice in by_folded if choice.startswith(word.lower())), key=len)
     if near := completions or difflib.get_close_matches(word.lower(), by_folded, n=1):
         return f"; did you mean '{by_folded[near[0]]}'?"
-    return f"; choose from {listed(by_folded.values(), 30)}" if by_folded else ""
+    return f"; choose from {format_list(by_folded.values(), 30)}" if by_folded else ""
 
 
-def listed(words: Iterable[str], most: int = 10) -> str:
+def format_list(words: Iterable[str], most: int = 10) -> str:
     every = list(words)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """A path as the user would type it from the current folder."""
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 

@@ -11,12 +11,12 @@ import pytest
 
 from tests.support.archives import Link, tar, zip_of
 from tfrecipe import limits
+from tfrecipe.archive.compression import zstd
 from tfrecipe.archive.layers import apply_layer
-from tfrecipe.archive.patching import apply_patch
-from tfrecipe.archive.streams import zstd
+from tfrecipe.archive.patch import apply_patch
 from tfrecipe.errors import BuildError, FetchError
 from tfrecipe.files import remove_tree
-from tfrecipe.prefix import vendor
+from tfrecipe.prefix import nvidia
 
 
 def tangle(chance, yard, hard=True):
@@ -45,7 +45,7 @@ def test_no_tangle_of_links_leads_out(yard, kind):
                 yard.unpack(zip_of(dict(tangle(chance, yard, hard=False))))
             else:
                 yard.unpack(tar(tangle(chance, yard), ""))
-                vendor.arrange(yard.out, "cuda" if kind == "runfile" else None)
+                nvidia.normalize_nvidia_tree(yard.out, "cuda" if kind == "runfile" else None)
         except FetchError:
             refused += 1
         assert yard.surroundings() == yard.before

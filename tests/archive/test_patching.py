@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tfrecipe.archive.patching import apply_patch
+from tfrecipe.archive.patch import apply_patch
 from tfrecipe.errors import BuildError
 from tfrecipe.sources.path import tree_hash
 

@@ -7,8 +7,8 @@ import pytest
 from tests.support.archives import tar
 from tests.support.damage import mutated
 from tests.support.vendor import deb
-from tfrecipe.archive.containers import payloads
-from tfrecipe.archive.patching import apply_patch
+from tfrecipe.archive.installers import payloads
+from tfrecipe.archive.patch import apply_patch
 from tfrecipe.archive.unpack import unpack
 from tfrecipe.errors import BuildError, FetchError
 from tfrecipe.files import remove_tree, walk

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from tfrecipe.archive.tars import open_tar
+from tfrecipe.archive.tar import open_tar
 
 FACTS = ("type", "mode", "size", "linkname", "offset_data")
 

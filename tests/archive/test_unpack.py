@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from tests.support.archives import Link, Program, tar, zip_of
-from tfrecipe.archive.streams import zstd
+from tfrecipe.archive.compression import zstd
 from tfrecipe.archive.unpack import unpack
 from tfrecipe.errors import FetchError
 

@@ -12,12 +12,12 @@ from tests.support.lab import HOST_PYTHON, spawn
 from tests.support.nginx import nginx
 from tests.support.server import cut_short, status
 from tfrecipe.build.kinds import remote_cache
-from tfrecipe.build.relay import Relay
+from tfrecipe.build.kinds.cache_proxy import Relay
 from tfrecipe.config import Settings
-from tfrecipe.events import Reporter
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.keys import remote_cache_key
-from tfrecipe.sources.network import Network
+from tfrecipe.net.http import HttpClient
+from tfrecipe.reporter import Reporter
 
 HASH = "ab" * 32
 LOGIN = ("lab", "hunter2 @:")
@@ -207,7 +207,7 @@ class Warnings(Reporter):
 
 @contextmanager
 def relayed(url, folder, space="space", upload=True):
-    network = Network(Settings(home=folder), Warnings())
+    network = HttpClient(Settings(home=folder), Warnings())
     with (
         closing(network),
         Relay(url, space, upload, network).listening(folder / "socket", folder) as socket,

@@ -6,8 +6,8 @@ import pytest
 import tfrecipe.catalog
 from tests.support.archives import sha256
 from tfrecipe.catalog.gpus import cards, find_card
-from tfrecipe.catalog.loading import load_catalog
-from tfrecipe.catalog.spans import overlap, spoken, within
+from tfrecipe.catalog.loader import load_catalog
+from tfrecipe.catalog.version_ranges import format_range, overlap, within
 
 DATA = Path(tfrecipe.catalog.__file__).parent
 RULE = """
@@ -49,7 +49,7 @@ def test_versions_compare_as_sets_of_numbers(inner, outer, is_within, overlaps):
 
 
 def test_a_span_is_told_in_words():
-    assert spoken("2.7 or >=3.5,<=3.7") == "2.7 or 3.5 to 3.7"
+    assert format_range("2.7 or >=3.5,<=3.7") == "2.7 or 3.5 to 3.7"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.configure_scripts import RELEASES, outline
-from tfrecipe.build.kinds.configure import Configuration
+from tfrecipe.build.kinds.tf_configure import Configuration
 from tfrecipe.catalog.eras import eras, read_checkout, require_buildable, require_release_features, series_of
 from tfrecipe.errors import InputError
 

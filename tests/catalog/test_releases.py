@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.support.lab import REPOSITORY
-from tfrecipe.api.project import load
-from tfrecipe.catalog.judging import judge
-from tfrecipe.catalog.loading import load_catalog
+from tfrecipe.api.session import load
+from tfrecipe.catalog.loader import load_catalog
+from tfrecipe.catalog.rules import check_rules
 from tfrecipe.catalog.stack import SOURCE, Stack
-from tfrecipe.lockfile.codec import read_lock
+from tfrecipe.lockfile.io import read_lock
 from tfrecipe.prefix.python import TargetPython
-from tfrecipe.resolve.resolver import resolve
+from tfrecipe.resolve.roles.resolver import resolve
 from tfrecipe.versions import numbers
 
 SOURCES = {
@@ -67,7 +67,7 @@ def test_a_bazel_fails_the_version_rules_exactly_where_the_release_rejects_it(na
         if source.get("compares_text"):
             accepted = accepted and bazel >= source["oldest_bazel"]
         stack = Stack(versions={"tensorflow": release, "bazel": bazel}, traits=frozenset({SOURCE}))
-        broken = {finding.rule for finding in judge(stack, catalog)} & VERSION_CHECKS
+        broken = {finding.rule for finding in check_rules(stack, catalog)} & VERSION_CHECKS
         assert accepted == (not broken), (bazel, broken)
 
 

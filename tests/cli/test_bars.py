@@ -10,7 +10,7 @@ from tests.support.lab import REPOSITORY
 TASKS = """
 import sys, time
 from concurrent.futures import ThreadPoolExecutor
-from tfrecipe.cli.bars import BarReporter
+from tfrecipe.cli.progress_bars import BarReporter
 
 def work(number):
     with reporter.task("build", f"n{number}") as task:

@@ -17,7 +17,7 @@ REALIZE = ["realize", "demo", "--json"]
 
 
 def holds(words=REALIZE):
-    return bool((stamp := find_stamp(words)) and stamp.holds())
+    return bool((stamp := find_stamp(words)) and stamp.is_valid())
 
 
 def stamped(lab):

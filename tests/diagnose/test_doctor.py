@@ -6,12 +6,12 @@ import pytest
 
 from tests.support.lab import REPOSITORY, spawn
 from tfrecipe import machine
-from tfrecipe.api.fitness import warn_if_host_cannot_run
-from tfrecipe.catalog.loading import load_catalog
+from tfrecipe.api.host_warnings import warn_if_host_cannot_run
+from tfrecipe.catalog.loader import load_catalog
 from tfrecipe.cli.progress import LineReporter
-from tfrecipe.diagnose.host import Cpu
-from tfrecipe.diagnose.running import platform_findings
-from tfrecipe.lockfile.codec import read_lock
+from tfrecipe.diagnose.host.compatibility import platform_findings
+from tfrecipe.diagnose.host.probe import Cpu
+from tfrecipe.lockfile.io import read_lock
 
 OP = "tf2.15-cuda12.2-op"
 A100, T4, K80 = ("NVIDIA A100-SXM4-40GB", "8.0"), ("Tesla T4", "7.5"), ("Tesla K80", "3.7")

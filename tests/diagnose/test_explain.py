@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.binaries import DATA
 from tests.support.lab import spawn
-from tfrecipe.diagnose.knowledge import knowledge, names_in
-from tfrecipe.diagnose.logs import explain_log
-from tfrecipe.diagnose.sieve import split_words, words_of
+from tfrecipe.diagnose.logs.matcher import explain_log
+from tfrecipe.diagnose.logs.prefilter import split_words, words_of
+from tfrecipe.diagnose.logs.rules import knowledge, names_in
 
 CASES = tomllib.loads((DATA / "logs.toml").read_text())["case"]
 # Bazel 6.5 compiling 160 files that draw warnings, with colours, cursor movements and its commands shown.

@@ -10,12 +10,12 @@ import attrs
 import pytest
 
 from tests.support.binaries import library
-from tfrecipe.catalog.loading import load_catalog
-from tfrecipe.diagnose import namespaces, room
-from tfrecipe.diagnose.disks import probe_disk
-from tfrecipe.diagnose.loader import Loader
-from tfrecipe.diagnose.nvidia import Gpu, probe_nvidia
-from tfrecipe.diagnose.running import driver_findings, shadow_findings
+from tfrecipe.catalog.loader import load_catalog
+from tfrecipe.diagnose.host import resources, userns
+from tfrecipe.diagnose.host.compatibility import driver_findings, shadow_findings
+from tfrecipe.diagnose.host.disks import probe_disk
+from tfrecipe.diagnose.host.ld_so import Loader
+from tfrecipe.diagnose.host.nvidia import Gpu, probe_nvidia
 
 CLOSED = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  {}  Tue Oct 8 03:22:07 UTC 2024\nGCC version:  gcc version 12.2.0\n"
 OPEN = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {}  Release Build\n"
@@ -189,10 +189,10 @@ def test_a_quota_limits_the_room(root, tmp_path, program, kind, name, row):
     program(name, f"echo '/dev/a 1 2 3 0 4 5 6 0\n{row.format(mount=mount)}'; exit 1")
     disk = probe_disk(mount / "store", with_quota=True, root=root)
     assert (disk.file_system, disk.room, disk.room_for_files) == (kind, 100 << 10, 30)
-    assert [finding.rule for finding in room.place_findings(disk, "X", builds_here=True)] == [
+    assert [finding.rule for finding in resources.place_findings(disk, "X", builds_here=True)] == [
         "build-on-network-disk"
     ]
-    assert not list(room.place_findings(disk, "X", builds_here=False))
+    assert not list(resources.place_findings(disk, "X", builds_here=False))
 
 
 @pytest.mark.parametrize(
@@ -207,19 +207,19 @@ def test_a_quota_limits_the_room(root, tmp_path, program, kind, name, row):
 )
 def test_only_what_cannot_fit_is_refused(tmp_path, free, inodes, expected):
     disk = attrs.evolve(probe_disk(tmp_path, False), free_bytes=free, free_inodes=inodes)
-    found = room.disk_findings(disk, room.Demand(download=GB, unpack=GB, results=3))
+    found = resources.disk_findings(disk, resources.ResourceEstimate(download=GB, unpack=GB, results=3))
     assert [(finding.rule, finding.level) for finding in found] == expected
 
 
 def test_the_sandbox_trial_agrees_with_bubblewrap(bubblewrap, monkeypatch):
     if (found := shutil.which("bwrap")) and os.stat(found).st_mode & 0o4000:
         pytest.skip("this bubblewrap is setuid")
-    assert namespaces.probe_sandbox().works == bool(bubblewrap)
+    assert userns.probe_sandbox().works == bool(bubblewrap)
 
 
 def test_the_fix_names_the_setting_that_forbids_the_sandbox(root, program, monkeypatch):
     program("bwrap", "exit 1")
-    monkeypatch.setattr(namespaces, "_TRIAL", "raise SystemExit('denied')")
+    monkeypatch.setattr(userns, "_TRIAL", "raise SystemExit('denied')")
     lay(
         root,
         {
@@ -227,6 +227,6 @@ def test_the_fix_names_the_setting_that_forbids_the_sandbox(root, program, monke
             "proc/sys/user/max_user_namespaces": "9\n",
         },
     )
-    found = namespaces.probe_sandbox(root)
+    found = userns.probe_sandbox(root)
     assert (found.works, found.obstacle) == (False, "denied")
     assert "sysctl kernel.apparmor_restrict_unprivileged_userns=0" in found.fix

@@ -6,8 +6,8 @@ import pytest
 from tests.support.archives import sha256, zip_of
 from tests.support.binaries import by_readelf, library, wheel_of
 from tests.support.lab import HOST_PYTHON
-from tfrecipe.archive import streams
-from tfrecipe.diagnose.wheels import inspect_file
+from tfrecipe.archive import compression as streams
+from tfrecipe.diagnose.binary.wheel import inspect_file
 from tfrecipe.errors import InputError
 
 STRINGS = "#include <string>\nstd::string f(const std::string &s) { return s + s; }"

@@ -7,10 +7,10 @@ import tomllib
 
 from tests.support.binaries import DATA
 from tests.support.damage import mutated
-from tfrecipe.diagnose import logtext
-from tfrecipe.diagnose.blobs import FileBlob, MalformedError
-from tfrecipe.diagnose.fatbin import PTX, SASS, gpu_code
-from tfrecipe.diagnose.logs import explain_log
+from tfrecipe.diagnose.binary.fatbin import PTX, SASS, gpu_code
+from tfrecipe.diagnose.binary.reader import FileBlob, MalformedError
+from tfrecipe.diagnose.logs import reader
+from tfrecipe.diagnose.logs.matcher import explain_log
 
 
 def fatbin(chance):
@@ -64,7 +64,7 @@ def test_a_log_reads_the_same_in_blocks_of_any_size(chance, monkeypatch):
         log = b"".join(b"noise\n" * chance.randrange(2000) + part for part in chance.sample(LOGS, 3))
         expected = explain_log(io.BytesIO(log))
         with monkeypatch.context() as patch:
-            patch.setattr(logtext, "_BLOCK", chance.randint(3000, 9000))
+            patch.setattr(reader, "_BLOCK", chance.randint(3000, 9000))
             assert explain_log(io.BytesIO(chance.choice([log, gzip.compress(log)]))) == expected
         assert expected.diagnoses
 

@@ -7,11 +7,13 @@ import pytest
 
 from tests.support.consumers import output_of
 from tests.support.lab import spawn
-from tfrecipe.environment import host
+from tfrecipe.environment import host_driver
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("cc"), reason="the host has no C compiler"),
-    pytest.mark.skipif(host.with_driver([], ["stub"]) != ["stub"], reason="the host has a real driver"),
+    pytest.mark.skipif(
+        host_driver.with_driver([], ["stub"]) != ["stub"], reason="the host has a real driver"
+    ),
 ]
 
 
@@ -42,7 +44,7 @@ def real(lab, monkeypatch):
 def at(place, folder, *command):
     """On a host that has the folder's files at `place`."""
     libraries = ["--ro-bind", "/usr/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"]
-    if place == host.WSL:
+    if place == host_driver.WSL:
         return [
             "bwrap",
             "--dev-bind",
@@ -62,7 +64,7 @@ def at(place, folder, *command):
 def test_without_a_driver_a_stub_answers_with_a_notice(real):
     outcome = spawn("run", "--", "app")
     assert outcome.out == "100 100"
-    assert outcome.err == f"note: {host.NOTICE}\nlibcuda: {host.NOTICE}\n"
+    assert outcome.err == f"note: {host_driver.NOTICE}\nlibcuda: {host_driver.NOTICE}\n"
 
 
 def test_an_environment_that_links_no_libcuda_gets_no_stub(lab):
@@ -81,7 +83,7 @@ def test_the_hosts_driver_wins_even_behind_a_toolkits_stub(lab, real):
 @pytest.mark.usefixtures("_sandboxed")
 def test_wsl2s_driver_wins_over_a_linux_one(lab, real):
     linux = {"LD_LIBRARY_PATH": str(library(lab, "linux", 35))}
-    outcome = spawn("run", "--", "app", prefix=at(host.WSL, real), variables=linux)
+    outcome = spawn("run", "--", "app", prefix=at(host_driver.WSL, real), variables=linux)
     assert (outcome.out, outcome.err) == ("0 0", "")
 
 

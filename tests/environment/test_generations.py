@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.archives import sha256
 from tests.support.lab import HOST_PYTHON, REPOSITORY, TFRECIPE, spawn
-from tfrecipe.store.contents import Usage
+from tfrecipe.store.inventory import Usage
 
 PRINT = "import lib; print(lib.VERSION)"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfrecipe.digest import hash_tree
-from tfrecipe.lockfile.codec import lock_text, read_lock
+from tfrecipe.lockfile.io import lock_text, read_lock
 from tfrecipe.lockfile.keys import key_of, node_inputs
 
 GOLDEN = Path(__file__).with_name("golden.lock")

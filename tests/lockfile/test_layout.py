@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.lab import REPOSITORY
-from tfrecipe.lockfile.codec import lock_text, read_lock
-from tfrecipe.lockfile.layout import toml_text
+from tfrecipe.lockfile.io import lock_text, read_lock
+from tfrecipe.lockfile.toml_writer import toml_text
 
 texts = st.text(st.sampled_from("a.é \"'\\\n\r\t\x01\x1b\x7f\u2028😀=#[{"), max_size=60)
 values = st.recursive(

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.archives import Link, tar, zip_of
 from tests.support.registries import wheel
-from tfrecipe.archive.streams import zstd
+from tfrecipe.archive.compression import zstd
 from tfrecipe.errors import FetchError
 from tfrecipe.lockfile.pins import CondaFile
-from tfrecipe.prefix import layouts, vendor
+from tfrecipe.prefix import nvidia, toolchains
 from tfrecipe.prefix.conda import install_conda
 from tfrecipe.prefix.wheels import installed_wheel
 
@@ -17,7 +17,7 @@ from tfrecipe.prefix.wheels import installed_wheel
 @pytest.mark.parametrize("link", ["builds", "targets", "usr", "lib", "include"])
 def test_a_vendor_tree_takes_nothing_from_beyond_a_link(yard, link):
     yard.unpack(tar({link: Link(str(yard.outside)), "lib64/libcudnn.so.8": ""}))
-    vendor.arrange(yard.out, "cuda")
+    nvidia.normalize_nvidia_tree(yard.out, "cuda")
     assert yard.surroundings() == yard.before
 
 
@@ -25,7 +25,7 @@ def test_a_vendor_tree_takes_nothing_from_beyond_a_link(yard, link):
 def test_a_conda_layout_adds_nothing_beyond_a_link(yard, link):
     files = {"lib/libcudart.so": "", "targets/x86_64-linux/include/cuda.h": ""}
     yard.unpack(tar({link: Link(str(yard.outside)), **files}))
-    layouts.lay_out(yard.out, "gcc")
+    toolchains.normalize_toolchain(yard.out, "gcc")
     assert yard.surroundings() == yard.before
 
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from tfrecipe import limits
-from tfrecipe.lockfile.codec import read_lock
+from tfrecipe.lockfile.io import read_lock
 
 MANY = 10_000
 

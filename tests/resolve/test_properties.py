@@ -5,17 +5,17 @@ import random
 
 import pytest
 
-from tfrecipe.api.project import load
+from tfrecipe.api.session import load
 from tfrecipe.catalog.gpus import Card
-from tfrecipe.catalog.judging import judge, verdict_of
-from tfrecipe.catalog.loading import Catalog, load_catalog
-from tfrecipe.catalog.model import Contents, Rule
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.model import CatalogFile, Rule
+from tfrecipe.catalog.rules import check_rules, verdict_of
 from tfrecipe.catalog.stack import Stack
 from tfrecipe.errors import ConflictError
-from tfrecipe.resolve.conflicts import Choice, Question, explain
-from tfrecipe.resolve.offers import stated
-from tfrecipe.resolve.resolver import resolve
-from tfrecipe.resolve.search import stack_with
+from tfrecipe.resolve.roles.candidates import explicit_candidate
+from tfrecipe.resolve.roles.conflicts import Choice, RoleProblem, explain
+from tfrecipe.resolve.roles.resolver import resolve
+from tfrecipe.resolve.roles.solver import stack_with
 
 ROLES = ("cuda", "cudnn", "gcc", "bazel")
 VERSIONS = ("0.5", "0.10", "1.0", "1.1", "2.0")
@@ -47,10 +47,10 @@ def small_question(chance):
             name=f"r{index}", level=level, limits=limited, cases=tuple(cases), reason="", fix="", source=""
         )
 
-    catalog = Catalog([Contents(format=1, rule=tuple(map(rule, range(8))))], shipped=False)
-    offers = {role: [stated(role, version) for version in VERSIONS] for role in ROLES}
+    catalog = Catalog([CatalogFile(format=1, rule=tuple(map(rule, range(8))))], shipped=False)
+    offers = {role: [explicit_candidate(role, version) for version in VERSIONS] for role in ROLES}
     domains = {role: chance.sample(offers[role], chance.randint(1, 3)) for role in ROLES}
-    return Question(
+    return RoleProblem(
         base=Stack(cards=(Card(chance.choice(VERSIONS)),)), domains=domains, offers=offers, catalog=catalog
     )
 
@@ -58,7 +58,7 @@ def small_question(chance):
 def by_brute_force(question):
     for options in itertools.product(*question.domains.values()):
         chosen = dict(zip(question.domains, options, strict=True))
-        if verdict_of(judge(stack_with(question.base, chosen), question.catalog)) != "refuse":
+        if verdict_of(check_rules(stack_with(question.base, chosen), question.catalog)) != "refuse":
             return chosen
     return None
 
@@ -102,7 +102,7 @@ def test_each_solution_satisfies_every_shipped_rule(lab):
         except ConflictError:
             continue
         solved += 1
-        assert verdict_of(judge(stack)) != "refuse", seed
+        assert verdict_of(check_rules(stack)) != "refuse", seed
     assert solved > 8
 
 

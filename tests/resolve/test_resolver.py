@@ -3,9 +3,9 @@ import tomllib
 import pytest
 
 from tests.support.lab import HOST_PYTHON, REPOSITORY
-from tfrecipe.api.project import load
-from tfrecipe.catalog.loading import load_catalog
-from tfrecipe.resolve.resolver import resolve
+from tfrecipe.api.session import load
+from tfrecipe.catalog.loader import load_catalog
+from tfrecipe.resolve.roles.resolver import resolve
 
 TESTED = tomllib.loads((REPOSITORY / "tests/catalog/tested.toml").read_text())["rows"]
 

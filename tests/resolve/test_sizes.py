@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.lab import REPOSITORY
 from tfrecipe.build import preflight
-from tfrecipe.catalog.loading import load_catalog
-from tfrecipe.catalog.supplies import supplies
-from tfrecipe.lockfile.codec import read_lock
+from tfrecipe.catalog.loader import load_catalog
+from tfrecipe.catalog.providers import supplies
+from tfrecipe.lockfile.io import read_lock
 
 CUDA_SIZE, IMAGE_SIZE = 1639829845, 236392015
 SPELT_OUT = f"""

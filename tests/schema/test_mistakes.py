@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.archives import sha256, tar
 from tests.support.lab import HOST_PYTHON
-from tfrecipe.lockfile.layout import toml_text
+from tfrecipe.lockfile.toml_writer import toml_text
 
 ODD = [
     *("", " ", ".", "..", "../../escaped", "/", "-x", "--x=1", "a b", "a\nb", "\0", "é", "²", "%s{0}", "*", "~nobody-here", "x" * 300),

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.archives import sha256, tar
 from tests.support.slurm import running_slurm
-from tfrecipe.api.project import opened
-from tfrecipe.build.fetching import fetch_all
+from tfrecipe.api.session import open_context
+from tfrecipe.build.fetch import fetch_all
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.files import remove_tree
 
@@ -60,7 +60,7 @@ def elsewhere(lab, tmp_path, monkeypatch):
 def helper_downloads(tmp_path_factory):
     """A by-hash folder with the sandbox helper, which every bundle of a build holds."""
     home = tmp_path_factory.mktemp("helper")
-    with opened(home / "none.toml", None, home=home) as context:
+    with open_context(home / "none.toml", None, home=home) as context:
         fetch_all(Isolation(context).helper_downloads, context)
     return home / "downloads"
 

@@ -12,9 +12,9 @@ import pytest
 
 from tests.support.archives import sha256
 from tests.support.lab import HOST_PYTHON, REPOSITORY, TFRECIPE
-from tfrecipe.events import Task
+from tfrecipe.reporter import Task
 from tfrecipe.share.bundle import Index, write_bundle
-from tfrecipe.share.project import Link
+from tfrecipe.share.project_files import Link
 from tfrecipe.share.signing import Statement
 
 PATCH = "--- a/file\n+++ b/file\n@@ -1 +1 @@\n-old\n+new\n"

@@ -13,7 +13,7 @@ import pytest
 from tests.support.archives import sha256, tar
 from tests.support.daemons import wait_until
 from tests.support.lab import REPOSITORY, TFRECIPE, Outcome, spawn
-from tfrecipe.share.slurm import ending_in
+from tfrecipe.slurm.client import ending_in
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("slurm")]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tfrecipe.config import load_settings
-from tfrecipe.share.slurm import resource_options
+from tfrecipe.slurm.client import resource_options
 
 ON = ("--on", "slurm")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.lab import REPOSITORY
-from tfrecipe.store.contents import Usage
+from tfrecipe.store.inventory import Usage
 
 LEGACY = "tf1.13-cuda10.0-prebuilt"
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.lab import REPOSITORY, spawn
 from tests.support.nginx import nginx
 from tfrecipe import machine
-from tfrecipe.recipe.places import shipped_recipes
+from tfrecipe.recipe.discovery import shipped_recipes
 
 pytestmark = pytest.mark.xdist_group("quick-start")
 

@@ -17,7 +17,7 @@ from tests.support.images import base_layer, publish
 from tests.support.lab import REPOSITORY
 from tests.support.server import status
 from tfrecipe.catalog.downloads import known_downloads, known_source
-from tfrecipe.lockfile.codec import read_lock
+from tfrecipe.lockfile.io import read_lock
 
 pytestmark = pytest.mark.xdist_group("rehearsal")
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.archives import Link, Program, sha256, tar, zip_of
 from tests.support.server import cut_short, status
 from tfrecipe import limits
-from tfrecipe.archive.streams import zstd
+from tfrecipe.archive.compression import zstd
 
 CONTENT = random.Random(0).randbytes(100_000)
 DATA = tar({"top/file": CONTENT})

@@ -1,5 +1,5 @@
 from tests.support.damage import mutated
-from tfrecipe.sources.bazel.requests import logged_downloads
+from tfrecipe.sources.bazel.download_log import logged_downloads
 
 
 def test_bazels_log_of_downloads_survives_damage(chance):

@@ -12,8 +12,8 @@ from tests.support.lab import HOST_PYTHON
 from tests.support.registries import CondaChannel, PypiIndex
 from tests.support.server import Server, status
 from tfrecipe.errors import redacted
-from tfrecipe.events import Reporter
-from tfrecipe.sources.logins import Logins
+from tfrecipe.net.auth import Credentials
+from tfrecipe.reporter import Reporter
 
 SECRET = "hunter2x"
 TOKEN = base64.b64encode(f"me:{SECRET}".encode()).decode()
@@ -164,7 +164,7 @@ def test_a_host_that_a_registry_redirects_to_cannot_ask_for_its_login(
 
 @pytest.mark.parametrize(("scheme", "headers"), [("https", {"Authorization": BASIC}), ("http", {})])
 def test_a_secure_registrys_login_goes_only_to_a_secure_token_service(scheme, headers):
-    logins = Logins(Reporter())
+    logins = Credentials(Reporter())
     registry, _ = logins.taken_from(with_login("https://127.0.0.1/v2/"), {})
     assert logins.for_token_service(registry, f"{scheme}://127.0.0.2/token") == headers
 

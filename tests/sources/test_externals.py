@@ -13,11 +13,11 @@ import tfrecipe
 from tests.support.archives import sha256, tar
 from tests.support.lab import spawn
 from tests.support.server import status
-from tfrecipe.api.project import opened
+from tfrecipe.api.session import open_context
 from tfrecipe.catalog.downloads import Origin, origins
 from tfrecipe.errors import TfrecipeError
 from tfrecipe.files import copy_tree, remove_tree
-from tfrecipe.lockfile.codec import read_lock
+from tfrecipe.lockfile.io import read_lock
 from tfrecipe.lockfile.keys import node_inputs
 from tfrecipe.sources.bazel.declarations import declarations_in
 from tfrecipe.sources.bazel.externals import Externals
@@ -64,7 +64,7 @@ class Project:
         node, source = self.lock(*lines).components["app"], self.lab.store.with_name("source")
         remove_tree(source)
         copy_tree(self.lab.folder / "src", source)
-        with opened(self.lab.folder / "recipes/demo.toml", None) as context:
+        with open_context(self.lab.folder / "recipes/demo.toml", None) as context:
             for wanted in inputs_of(node, context):
                 wanted.fetch(context)
             externals = Externals(node, source, self.cache, context)

@@ -7,7 +7,7 @@ import pytest
 from tests.support.lab import HOST_PYTHON
 from tests.support.server import status
 from tfrecipe.config import load_settings
-from tfrecipe.sources.pip_config import pip_index
+from tfrecipe.net.pip_config import pip_index
 
 DATA = b"the pinned bytes\n"
 SHA256 = hashlib.sha256(DATA).hexdigest()

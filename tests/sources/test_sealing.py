@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from tfrecipe.files import CHUNK
-from tfrecipe.store.paths import DEPS
+from tfrecipe.store.placeholder import DEPS
 
 
 @pytest.mark.parametrize("patched", [False, True])

@@ -25,13 +25,13 @@ from tests.support.daemons import wait_until
 from tests.support.lab import spawn
 from tests.support.server import Server
 from tests.support.world import BIG, contents, populate, results
-from tfrecipe.api.project import opened
-from tfrecipe.api.upkeep import gc
-from tfrecipe.api.verifying import verify
+from tfrecipe.api.gc import gc
+from tfrecipe.api.session import open_context
+from tfrecipe.api.verify import verify
 from tfrecipe.build.isolation import Isolation
-from tfrecipe.environment.collect import Limits
-from tfrecipe.events import Reporter
 from tfrecipe.files import remove_tree
+from tfrecipe.maintenance.gc import Limits
+from tfrecipe.reporter import Reporter
 
 COMMANDS = {
     "first": ["realize", "-j", "4"],
@@ -208,7 +208,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first kill's number")
     arguments, tally, failed = parser.parse_args(), Counter(), []
     folder = Path(tempfile.mkdtemp(prefix="kills-"))
-    with opened(folder / "none.toml", None, home=folder / "helper") as context:
+    with open_context(folder / "none.toml", None, home=folder / "helper") as context:
         if bwrap := Isolation(context).bwrap:
             os.environ["PATH"] += f":{bwrap.parent}"
     os.environ["no_proxy"] = "127.0.0.1"

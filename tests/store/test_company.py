@@ -14,8 +14,8 @@ from tests.support.archives import sha256
 from tests.support.conditions import under
 from tests.support.daemons import wait_until
 from tests.support.lab import spawn
-from tfrecipe.events import Reporter
-from tfrecipe.store.presence import LEASE_SECONDS
+from tfrecipe.reporter import Reporter
+from tfrecipe.store.lease import LEASE_SECONDS
 from tfrecipe.store.store import Store
 
 EVERYTHING = ("gc", "--json", "--older-than", "0", "--max-size", "0")

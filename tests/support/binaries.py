@@ -9,7 +9,7 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from tfrecipe.api.project import opened
+from tfrecipe.api.session import open_context
 from tfrecipe.sources.pypi import pypi_download
 
 DATA = Path(__file__).parents[1] / "diagnose/data"
@@ -99,6 +99,6 @@ def assert_agrees_with_the_tools(inspected, wheel, cuobjdump, folder):
 
 def fetch_wheel(row, folder):
     """One of those in wheels.toml, through the product and into a store in `folder`."""
-    with opened(folder / "none.toml", None, home=folder / "store") as context:
+    with open_context(folder / "none.toml", None, home=folder / "store") as context:
         stored = pypi_download(row["project"], row["filename"], row["sha256"], None, context).fetch(context)
     return stored.rename(folder / row["filename"])

@@ -4,7 +4,7 @@ import re
 import shlex
 from itertools import takewhile
 
-from tfrecipe.cli.shortcut import split_command
+from tfrecipe.cli.fast_path import split_command
 
 
 def commands_in(script):

@@ -31,13 +31,13 @@ PHASES = {
     ("prefix/wheels.py", None): "unpack",
     ("prefix/conda.py", None): "conda",
     ("sources/patches.py", "apply_patches"): "patch",
-    ("build/building.py", None): "build",
+    ("build/runner.py", None): "build",
     ("environment/assemble.py", None): "assemble",
     ("environment/generations.py", None): "switch",
-    ("environment/collect.py", "collect"): "gc",
-    ("environment/collect.py", "_moved_to_trash"): "gc trash",
-    ("share/pushing.py", None): "push",
-    ("api/verifying.py", "_repair"): "repair",
+    ("maintenance/gc.py", "collect"): "gc",
+    ("maintenance/gc.py", "_moved_to_trash"): "gc trash",
+    ("share/cache_push.py", None): "push",
+    ("api/verify.py", "_repair"): "repair",
 }
 SET_CHILD_SUBREAPER, GRACE_SECONDS = 36, 20
 

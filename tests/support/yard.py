@@ -2,8 +2,8 @@
 
 from tests.support.archives import sha256
 from tfrecipe.archive.unpack import unpack
-from tfrecipe.events import Reporter
 from tfrecipe.files import remove_tree, walk
+from tfrecipe.reporter import Reporter
 from tfrecipe.store.store import Store
 
 

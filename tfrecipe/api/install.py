@@ -6,17 +6,17 @@ from pathlib import Path
 import attrs
 
 from tfrecipe.api.results import RealizeResult, describe_outcomes, list_wheels, reasons_by_step
-from tfrecipe.api.settling import settle_realized
+from tfrecipe.api.up_to_date import record_realize_inputs
 from tfrecipe.build.outcomes import Outcomes
 from tfrecipe.build.plan import Plan
-from tfrecipe.environment import testing
+from tfrecipe.environment import test_runner
 from tfrecipe.environment.activation import activation_of
 from tfrecipe.environment.assemble import Assembly
 from tfrecipe.environment.generations import Generation, Generations, lock_hash
 from tfrecipe.errors import CheckError, TfrecipeError, machine_errors
 from tfrecipe.files import copy_file, temporary_name
 from tfrecipe.lockfile.model import Lock
-from tfrecipe.recipe.places import word_for
+from tfrecipe.recipe.discovery import word_for
 from tfrecipe.sources.base import Context
 from tfrecipe.store.profile import Profile
 
@@ -45,7 +45,7 @@ class Installer:
                 if not outcomes.detached:
                     self._install(outcomes, stamp)
         except TfrecipeError as error:
-            from tfrecipe.api.explaining import add_diagnoses
+            from tfrecipe.api.explain import add_diagnoses
 
             error.details["result"] = self._result
             add_diagnoses(error)
@@ -70,7 +70,7 @@ class Installer:
         assembly, generations = Assembly(plan, self._context.store), Generations(self._profile)
         self._test_and_switch(self._assemble(assembly, plan.lock), generations)
         if stamp:
-            settle_realized(outcomes, assembly.entry, generations, self._context)
+            record_realize_inputs(outcomes, assembly.entry, generations, self._context)
 
     def _assemble(self, assembly: Assembly, lock: Lock) -> Generation:
         is_new = not assembly.entry.exists()
@@ -78,7 +78,7 @@ class Installer:
         self._result = attrs.evolve(self._result, environment=assembly.path)
         activation = activation_of(assembly, lock.environment)
         if is_new:
-            from tfrecipe.api.fitness import warn_of_unprovided
+            from tfrecipe.api.host_warnings import warn_of_unprovided
 
             warn_of_unprovided(assembly, activation, lock, self._context.reporter)
         return Generation(
@@ -89,11 +89,11 @@ class Installer:
         """Add the generation, and make it the current one if its tests pass."""
         number = generations.add(generation)
         self._result = attrs.evolve(self._result, generation=number)
-        tests = testing.run_tests(generation, self._profile, again=False)
+        tests = test_runner.run_tests(generation, self._profile, again=False)
         self._result = attrs.evolve(self._result, tests=tests)
         trial = f"{self._command('run')} --generation {number} -- bash"
         state = "is still the current one" if generations.current() == number else "did not become current"
-        testing.refuse_failures(tests, f"The environment {state}. To try it: {trial}")
+        test_runner.refuse_failures(tests, f"The environment {state}. To try it: {trial}")
         generations.switch_to(number)
 
     def _command(self, name: str) -> str:

@@ -6,10 +6,10 @@ import attrs
 
 from tfrecipe.build.outcomes import Outcomes, Status
 from tfrecipe.build.plan import Plan
-from tfrecipe.build.reasons import reasons_for
-from tfrecipe.environment.testing import PASSED, TestResult, passed_earlier
+from tfrecipe.build.rebuild_reasons import reasons_for
+from tfrecipe.environment.test_runner import PASSED, TestResult, passed_earlier
 from tfrecipe.lockfile.node_names import is_generated
-from tfrecipe.schema.values import NodeName
+from tfrecipe.schema.types import NodeName
 from tfrecipe.store.profile import Profile
 
 

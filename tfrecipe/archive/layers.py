@@ -4,9 +4,9 @@ import os
 import posixpath
 from pathlib import Path
 
-from tfrecipe.archive.faults import ArchiveError
+from tfrecipe.archive.compression import decompressed, file_blocks
+from tfrecipe.archive.errors import ArchiveError
 from tfrecipe.archive.paths import followed, parts_of
-from tfrecipe.archive.streams import decompressed, file_blocks
 from tfrecipe.archive.unpack import archive_errors, open_tar, write_member
 from tfrecipe.archive.writer import TreeWriter
 from tfrecipe.files import remove_tree

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tfrecipe import limits
-from tfrecipe.archive.faults import UnsafePathError
+from tfrecipe.archive.errors import UnsafePathError
 
 _MAX_LINKS = 40
 _LONGEST_PART = 255

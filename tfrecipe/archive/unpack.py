@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tfrecipe.archive.containers import payloads
-from tfrecipe.archive.faults import ArchiveError
-from tfrecipe.archive.tars import open_tar, write_member
+from tfrecipe.archive.errors import ArchiveError
+from tfrecipe.archive.installers import payloads
+from tfrecipe.archive.tar import open_tar, write_member
 from tfrecipe.archive.writer import TreeWriter
-from tfrecipe.archive.zips import open_zip, unpack_zip
+from tfrecipe.archive.zip import open_zip, unpack_zip
 from tfrecipe.errors import FetchError
 from tfrecipe.files import temporary_name
 

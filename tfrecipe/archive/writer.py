@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from tfrecipe.archive.faults import UnsafePathError, check_entries
+from tfrecipe.archive.errors import UnsafePathError, check_entries
 from tfrecipe.archive.paths import followed_by, link_target_at, parts_of
 from tfrecipe.files import CHUNK, share_file
 

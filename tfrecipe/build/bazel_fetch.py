@@ -1,17 +1,17 @@
 """Finds out which downloads a Bazel build needs, and fetches them ahead of the build."""
 
 from tfrecipe.build import plan as planning
-from tfrecipe.build.executor import LocalBackend
 from tfrecipe.build.isolation import Isolation
+from tfrecipe.build.local_backend import LocalBackend
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.machine import require_linux
-from tfrecipe.schema.values import NodeName
-from tfrecipe.sources.base import Context, Input
+from tfrecipe.schema.types import NodeName
+from tfrecipe.sources.base import Context, Fetchable
 from tfrecipe.sources.bazel.declarations import Declaration
 from tfrecipe.sources.bazel.entries import files_to_download
-from tfrecipe.sources.bazel.fetching import download_of
-from tfrecipe.sources.bazel.needed import needed_downloads
-from tfrecipe.sources.bazel.survey import declarations_of, uses_bazel
+from tfrecipe.sources.bazel.fetch import download_of
+from tfrecipe.sources.bazel.needed_downloads import needed_downloads
+from tfrecipe.sources.bazel.scan import declarations_of, uses_bazel
 
 
 def load_bazel_build(lock: Lock, name: NodeName, isolation: Isolation, context: Context) -> None:
@@ -27,7 +27,7 @@ def load_bazel_build(lock: Lock, name: NodeName, isolation: Isolation, context: 
         LocalBackend(isolation, context).run(plan).raise_on_failure()
 
 
-def declared_downloads(name: str, node: Node, context: Context) -> list[Input]:
+def declared_downloads(name: str, node: Node, context: Context) -> list[Fetchable]:
     """List the missing downloads of Bazel's that can be fetched, which are those with a hash."""
     return [download_of(file, context) for file in missing_declarations(name, node, context) if file.sha256]
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from tfrecipe.catalog import read_data
-from tfrecipe.diagnose.logtext import without_codes
+from tfrecipe.diagnose.logs.reader import without_codes
 
 _QUOTED = 1000
 

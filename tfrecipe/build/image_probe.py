@@ -11,7 +11,7 @@ from tfrecipe.catalog.roles import Probe, roles
 from tfrecipe.errors import MachineError
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.pins import HostPin
-from tfrecipe.sandbox.job import BASH, run_job
+from tfrecipe.sandbox.command import BASH, run_command
 
 _HINT = "Correct `version` or `prefix`, or give the component a source in place of `host`."
 
@@ -40,7 +40,7 @@ def probe_image(workspace: Workspace, destination: Path) -> None:
     lines: list[bytes] = []
     workspace.prepare(with_state=False)
     job = workspace.job(workspace.system_variables())
-    status = run_job(
+    status = run_command(
         job, [*BASH, "-c", "\n".join([*tries, "exit 1"])], lines.append, workspace.context.store.interrupted
     )
     remove_tree(workspace.folder)

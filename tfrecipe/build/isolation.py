@@ -10,12 +10,12 @@ from tfrecipe.lockfile.keys import key_of
 from tfrecipe.lockfile.pins import CondaFile
 from tfrecipe.prefix.conda import install_conda
 from tfrecipe.sandbox.bubblewrap import why_unusable
-from tfrecipe.sandbox.job import HOST, NONE
-from tfrecipe.schema.structure import converter
-from tfrecipe.sources.base import Context, Input
+from tfrecipe.sandbox.command import HOST, NONE
+from tfrecipe.schema.converter import converter
+from tfrecipe.sources.base import Context, Fetchable
 from tfrecipe.sources.conda import conda_download
-from tfrecipe.store.paths import DEPS
-from tfrecipe.store.store import Draft, Entry
+from tfrecipe.store.placeholder import DEPS
+from tfrecipe.store.store import Entry, StagingDir
 
 _ADMINISTRATOR = (
     "An administrator can allow user namespaces: sysctl user.max_user_namespaces=15000, "
@@ -84,14 +84,14 @@ class Isolation:
                 f"ones. {_ADMINISTRATOR}"
             )
 
-    def helper_inputs(self) -> list[Input]:
+    def helper_inputs(self) -> list[Fetchable]:
         """What must be fetched for builds to be isolated."""
         if self.context.settings.sandbox == "off" or self._host_bwrap_works():
             return []
         return self.helper_downloads
 
     @property
-    def helper_downloads(self) -> list[Input]:
+    def helper_downloads(self) -> list[Fetchable]:
         return [conda_download(file, self.context.settings) for file in self._helper_files]
 
     def _host_bwrap_works(self) -> bool:
@@ -113,7 +113,7 @@ class Isolation:
         )
 
     def _helper(self) -> Path:
-        def install(draft: Draft) -> None:
+        def install(draft: StagingDir) -> None:
             for file in self.helper_downloads:
                 file.fetch(self.context)
             install_conda(self._helper_files, draft.path, DEPS, self.context.store)

@@ -10,7 +10,7 @@ import attrs
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.plan import Plan, Step
 from tfrecipe.errors import TfrecipeError
-from tfrecipe.schema.values import NodeName
+from tfrecipe.schema.types import NodeName
 
 
 class Status(enum.StrEnum):

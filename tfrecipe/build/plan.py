@@ -13,10 +13,10 @@ from tfrecipe.lockfile.keys import Inputs, key_of, node_inputs
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS, Lock, Node
 from tfrecipe.lockfile.pins import CondaPin, HostPin, ImagePin, PypiPin
 from tfrecipe.machine import base_system
-from tfrecipe.sandbox.job import HOST, IMAGE
-from tfrecipe.schema.values import NodeName
-from tfrecipe.sources.base import Caches, Context, Input
-from tfrecipe.sources.host import Found, probe_host
+from tfrecipe.sandbox.command import HOST, IMAGE
+from tfrecipe.schema.types import NodeName
+from tfrecipe.sources.base import Caches, Context, Fetchable
+from tfrecipe.sources.host import HostComponent, probe_host
 from tfrecipe.sources.kinds import inputs_of
 from tfrecipe.store.store import Entry
 
@@ -30,9 +30,9 @@ class Step:
     inputs: Inputs
     entry: Entry
     # The image, if there is one, then the node's needs and their run-time closure.
-    sees: tuple["Step", ...] = attrs.field(repr=False)
+    build_inputs: tuple["Step", ...] = attrs.field(repr=False)
     # What was found on this machine, for a `host` component.
-    found: Found | None = None
+    found: HostComponent | None = None
 
     @property
     def isolation(self) -> str | None:
@@ -82,13 +82,13 @@ class Plan:
     substituted: frozenset[NodeName] = frozenset()
 
 
-def goals_of(lock: Lock) -> list[NodeName]:
+def default_goals(lock: Lock) -> list[NodeName]:
     """List what `realize` makes by default: the environment, and each component that no build needs."""
     ends = [name for name in lock.graph.roots if lock.components[name].role not in ROLES_OUTSIDE_ENVIRONMENTS]
     return lock.graph.runtime_closure([*ends, *lock.environment.components])
 
 
-def closure_of(lock: Lock, names: Collection[NodeName]) -> list[NodeName]:
+def required_nodes(lock: Lock, names: Collection[NodeName]) -> list[NodeName]:
     """List the named nodes and all their dependencies in build order, after the image if one needs it."""
     closure, image = lock.graph.closure(names), image_of(lock)
     system = [image] if image and any(_runs_in_image(lock, name) for name in closure) else []
@@ -109,8 +109,8 @@ def make_plan(lock: Lock, isolation: Isolation, context: Context, options: PlanO
     """Give each node its key, and find out which steps must run to reach the goals."""
     options = options or PlanOptions()
     goals = lock.graph.runtime_closure(options.only) if options.run_needs else list(options.only)
-    goals = goals or goals_of(lock)
-    order, system = closure_of(lock, goals), base_system()
+    goals = goals or default_goals(lock)
+    order, system = required_nodes(lock, goals), base_system()
     caches = context.caches if options.use_caches else Caches()
     probe = cache(probe_host)
 
@@ -139,7 +139,7 @@ def _select_work(
     """Walk down from the goals, and stop at each result that is present or that a cache offers."""
     chosen = [step for step in steps.values() if not options.only or step.name in options.only]
     rebuilds = [step for step in chosen if options.rebuild and step.node.build]
-    wanted = {*goals, *(need.name for step in rebuilds for need in (step, *step.sees))}
+    wanted = {*goals, *(need.name for step in rebuilds for need in (step, *step.build_inputs))}
     present, missing, in_cache = set(), [], set()
     for step in reversed(steps.values()):
         if (step.found or step.entry.exists()) and not (options.fetch_only and step.name in goals):
@@ -149,7 +149,7 @@ def _select_work(
             if step.node.build and caches.offers(step.entry):
                 in_cache.add(step.name)
             else:
-                wanted.update(need.name for need in step.sees)
+                wanted.update(need.name for need in step.build_inputs)
     return Plan(
         lock=lock,
         options=options,
@@ -167,7 +167,7 @@ def _step(
     name: NodeName,
     earlier: dict[NodeName, Step],
     system: dict[str, str],
-    probe: Callable[[NodeName, str | None, HostPin], Found],
+    probe: Callable[[NodeName, str | None, HostPin], HostComponent],
     context: Context,
 ) -> Step:
     node = lock.components[name]
@@ -180,7 +180,7 @@ def _step(
     def step(host: dict[str, str]) -> Step:
         inputs = node_inputs(lock, name, {need.name: need.entry.key for need in sees}, host)
         entry = context.store.entry(key_of(inputs), name)
-        return Step(name=name, node=node, inputs=inputs, entry=entry, sees=sees, found=found)
+        return Step(name=name, node=node, inputs=inputs, entry=entry, build_inputs=sees, found=found)
 
     if isinstance(node.source, HostPin) and in_image:
         return step({"isolation": IMAGE, "prefix": node.source.prefix or ""})
@@ -196,13 +196,13 @@ def _step(
     return step({"isolation": IMAGE} if in_image else system)
 
 
-def refuse_pending(lock: Lock, names: Collection[NodeName]) -> None:
+def require_no_pending(lock: Lock, names: Collection[NodeName]) -> None:
     if lines := [f"{name}: {reason}" for name in names for reason in lock.components[name].pending]:
         hint = "Make the file reachable and run `tfrecipe lock`, or give its `sha256` in the recipe."
         raise FetchError("pending", "\n  ".join(["some pins are pending:", *lines]), hint)
 
 
-def missing_inputs(nodes: Collection[Node], context: Context) -> Iterator[Input]:
+def missing_inputs(nodes: Collection[Node], context: Context) -> Iterator[Fetchable]:
     """Each once, and builds' own sources first and the registries' files last, so that faults show early."""
     seen = set()
     for node in sorted(nodes, key=lambda node: (not node.build, isinstance(node.source, CondaPin | PypiPin))):

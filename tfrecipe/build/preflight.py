@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from tfrecipe import machine
 from tfrecipe.build.kinds import BUILDERS
 from tfrecipe.build.plan import Plan, missing_inputs
-from tfrecipe.catalog.judging import Finding
 from tfrecipe.catalog.model import REFUSE
-from tfrecipe.diagnose import room
-from tfrecipe.diagnose.disks import probe_disk
+from tfrecipe.catalog.rules import Finding
+from tfrecipe.diagnose.host import resources
+from tfrecipe.diagnose.host.disks import probe_disk
 from tfrecipe.errors import MachineError
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.sources.base import Context
@@ -18,8 +18,10 @@ from tfrecipe.sources.kinds import inputs_of
 _WORTH_A_QUOTA = 50 << 20
 
 
-def refuse_without_room(plan: Plan, context: Context) -> None:
-    findings = [finding for finding in room_findings(plan, context) if finding.rule not in plan.lock.waive]
+def require_resources(plan: Plan, context: Context) -> None:
+    findings = [
+        finding for finding in resource_findings(plan, context) if finding.rule not in plan.lock.waive
+    ]
     if refusals := [finding for finding in findings if finding.level == REFUSE]:
         message, hint = (
             "\n".join(f.message for f in refusals),
@@ -32,12 +34,12 @@ def refuse_without_room(plan: Plan, context: Context) -> None:
 
 def warn_of_full_disk(plan: Plan, context: Context) -> None:
     """Tell a dry run what the disk check of a real run would find."""
-    for finding in room_findings(plan, context):
+    for finding in resource_findings(plan, context):
         if "disk" in finding.components and finding.rule not in plan.lock.waive:
             context.reporter.warn(f"{finding.message}. {finding.fix}")
 
 
-def room_findings(plan: Plan, context: Context) -> Iterator[Finding]:
+def resource_findings(plan: Plan, context: Context) -> Iterator[Finding]:
     """Sizes are those that the lock records, so this touches no network."""
     steps = [*plan.missing, *plan.rebuilds]
     if not steps:
@@ -50,7 +52,7 @@ def room_findings(plan: Plan, context: Context) -> Iterator[Finding]:
         one.id: one for one in (*missing, *(one for node in archives for one in inputs_of(node, context)))
     }
     builds = {step.name: step.node.build for step in steps if step.node.build}
-    demand = room.Demand(
+    demand = resources.ResourceEstimate(
         download=sum(one.size or 0 for one in missing),
         unpack=sum(one.size or 0 for one in unpacked.values()),
         unsized=sum(one.size is None for one in unpacked.values()),
@@ -61,7 +63,9 @@ def room_findings(plan: Plan, context: Context) -> Iterator[Finding]:
         },
     )
     settings = context.settings
-    yield from room.disk_findings(probe_disk(settings.home, demand.unpack > _WORTH_A_QUOTA), demand)
+    yield from resources.disk_findings(probe_disk(settings.home, demand.unpack > _WORTH_A_QUOTA), demand)
     if builds and settings.build_dir:
-        yield from room.disk_findings(probe_disk(settings.build_dir, False), room.Demand(results=len(builds)))
-    yield from room.memory_findings(machine.usable_memory(), machine.swap_size(), demand)
+        yield from resources.disk_findings(
+            probe_disk(settings.build_dir, False), resources.ResourceEstimate(results=len(builds))
+        )
+    yield from resources.memory_findings(machine.usable_memory(), machine.swap_size(), demand)

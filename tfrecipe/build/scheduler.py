@@ -16,28 +16,28 @@ _FETCHES_AT_ONCE = 6
 
 
 @attrs.define(kw_only=True, eq=False)
-class Work:
+class Job:
     """`run` is given its share of the cores. Only builds have one; other work has lanes of its own."""
 
     lane: str
     run: Callable[[int], object]
-    after: Sequence["Work"] = attrs.field(default=(), repr=False)
+    after: Sequence["Job"] = attrs.field(default=(), repr=False)
     job_memory: int = 0
 
 
 class Scheduler:
-    def __init__(self, works: Sequence[Work], cores: int, memory: int) -> None:
+    def __init__(self, works: Sequence[Job], cores: int, memory: int) -> None:
         """`works` has each after those it waits for. Earlier ones start first."""
         self._cores, self._free_cores, self._free_memory = cores, cores, memory
         self._slots = {FETCH: _FETCHES_AT_ONCE, UNPACK: cores}
-        self._ready: dict[str, list[tuple[int, Work]]] = {
+        self._ready: dict[str, list[tuple[int, Job]]] = {
             lane: [] for lane in (FETCH, UNPACK, BUILD, LONG_BUILD)
         }
         self._rank = dict(zip(works, count()))
         self._waiting = {work: len(work.after) for work in works}
-        self._followers: defaultdict[Work, list[Work]] = defaultdict(list)
+        self._followers: defaultdict[Job, list[Job]] = defaultdict(list)
         # Builds with equally many builds below them can run side by side, so they divide the cores.
-        self._depth: dict[Work, int] = {}
+        self._depth: dict[Job, int] = {}
         for work in works:
             below = max((self._depth[earlier] for earlier in work.after), default=0)
             self._depth[work] = below + (work.lane not in self._slots)
@@ -51,7 +51,7 @@ class Scheduler:
     ) -> list[BaseException]:
         """After a failure nothing new starts, but running builds finish. Returns the failures."""
         failures: list[BaseException] = []
-        running: dict[Future[object], tuple[Work, int]] = {}
+        running: dict[Future[object], tuple[Job, int]] = {}
         finished: queue.SimpleQueue[Future[object]] = queue.SimpleQueue()
         with ThreadPoolExecutor(_FETCHES_AT_ONCE + 2 * self._cores) as pool:
             try:
@@ -74,7 +74,7 @@ class Scheduler:
                 on_interrupt()
                 raise
 
-    def _next(self) -> tuple[Work, int] | None:
+    def _next(self) -> tuple[Job, int] | None:
         for lane, ready in self._ready.items():
             if ready and (
                 jobs := min(1, self._slots[lane]) if lane in self._slots else self._share(ready[0][1])
@@ -84,7 +84,7 @@ class Scheduler:
                 return work, jobs
         return None
 
-    def _share(self, work: Work) -> int:
+    def _share(self, work: Job) -> int:
         """The cores for a build that starts now, or 0 if it must wait."""
         fair = max(1, self._cores // self._peers[work.lane, self._depth[work]])
         # A share is kept to the end, so a long build waits for its full one.
@@ -93,19 +93,19 @@ class Scheduler:
         jobs = min(fair, self._free_cores, max(0, self._free_memory) // max(1, work.job_memory))
         return jobs or int(self._free_cores == self._cores)
 
-    def _account(self, work: Work, jobs: int, sign: int) -> None:
+    def _account(self, work: Job, jobs: int, sign: int) -> None:
         if work.lane in self._slots:
             self._slots[work.lane] += sign
         else:
             self._free_cores += sign * jobs
             self._free_memory += sign * jobs * work.job_memory
 
-    def _release_followers(self, work: Work) -> None:
+    def _release_followers(self, work: Job) -> None:
         self._peers[work.lane, self._depth[work]] -= 1
         for follower in self._followers[work]:
             self._waiting[follower] -= 1
             self._enqueue_if_ready(follower)
 
-    def _enqueue_if_ready(self, work: Work) -> None:
+    def _enqueue_if_ready(self, work: Job) -> None:
         if not self._waiting[work]:
             heapq.heappush(self._ready[work.lane], (self._rank[work], work))

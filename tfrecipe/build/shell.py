@@ -5,12 +5,12 @@ from collections import deque
 from pathlib import Path
 from typing import BinaryIO
 
+from tfrecipe.build.env import build_variables
 from tfrecipe.build.first_error import FirstError
-from tfrecipe.build.variables import build_variables
 from tfrecipe.build.workspace import Workspace
 from tfrecipe.errors import BuildError, MachineError, redacted
-from tfrecipe.events import Task
-from tfrecipe.sandbox.job import BASH, run_job
+from tfrecipe.reporter import Task
+from tfrecipe.sandbox.command import BASH, run_command
 
 _TAIL_LINES, _KEPT_LINES = 30, 20_000
 
@@ -59,7 +59,7 @@ class Shell:
                 raise TimeoutError
 
         try:
-            status = run_job(job, [*BASH, script], on_line, workspace.context.store.interrupted, timeout)
+            status = run_command(job, [*BASH, script], on_line, workspace.context.store.interrupted, timeout)
         except FileNotFoundError as error:
             raise MachineError("no-bash", f"builds need {error.filename}", "Install it.") from error
         except TimeoutError:

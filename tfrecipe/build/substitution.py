@@ -23,7 +23,7 @@ def substitute(plan: Plan, isolation: Isolation, context: Context) -> Plan:
             try:
                 arrived = list(pool.map(lambda entry: context.caches.take(entry, context), offered))
             except BaseException:
-                context.network.abandoned.set()
+                context.network.cancelled.set()
                 context.store.interrupted.set()
                 raise
         taken.update(entry.key for entry, came in zip(offered, arrived, strict=True) if came)

@@ -14,15 +14,15 @@ from tfrecipe.lockfile.keys import remote_cache_key, state_key
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.pins import HostPin
 from tfrecipe.prefix.overlay import place
-from tfrecipe.prefix.search import SYSTEM_PREFIXES, Root
+from tfrecipe.prefix.search_paths import SYSTEM_PREFIXES, Root
 from tfrecipe.prefix.wheels import installed_wheels_of
 from tfrecipe.sandbox import apptainer, bubblewrap
-from tfrecipe.sandbox.job import NONE, Job, Mount
-from tfrecipe.schema.structure import converter, unstructure
-from tfrecipe.sources import image
+from tfrecipe.sandbox.command import NONE, Mount, SandboxCommand
+from tfrecipe.schema.converter import converter, unstructure
+from tfrecipe.sources import oci
 from tfrecipe.sources.base import Context
-from tfrecipe.store.paths import DEPS, padded_deps
-from tfrecipe.store.store import Draft, Entry
+from tfrecipe.store.placeholder import DEPS, padded_deps
+from tfrecipe.store.store import Entry, StagingDir
 
 # In the entry of a component that was found inside an image.
 FOUND = "found.json"
@@ -90,7 +90,7 @@ class Workspace:
         # Whether the build may reach a remote cache, and those that it has, for its record.
         self.may_open = not fresh_state
         self.openings: list[dict[str, object]] = []
-        self._image = next((need.path for need in step.sees if need.node.role == "system"), None)
+        self._image = next((need.path for need in step.build_inputs if need.node.role == "system"), None)
         self._mounts: list[Mount] = []
         self._links: dict[str, str] = {}
 
@@ -107,7 +107,7 @@ class Workspace:
         (self.tmp.path / "home").mkdir()
         (self.tools.path / "bin").mkdir(parents=True)
         self._mounts.append(Mount(self.tools.path, self.tools.seen_at))
-        for need in self.step.sees:
+        for need in self.step.build_inputs:
             if need.node.role == "system":
                 continue
             if isinstance(need.node.source, HostPin):
@@ -143,7 +143,7 @@ class Workspace:
         return self._links.get(need.seen_at, need.seen_at) if self._runner else os.path.realpath(need.seen_at)
 
     def system_variables(self) -> dict[str, str]:
-        own = json.loads((self._image / image.VARIABLES).read_bytes()) if self._image else {}
+        own = json.loads((self._image / oci.VARIABLES).read_bytes()) if self._image else {}
         return {"PATH": "/usr/bin:/bin", **own}
 
     def write_tool(self, name: str, text: str) -> str:
@@ -157,7 +157,7 @@ class Workspace:
         if self._runner:
             self._mounts.append(Mount(entry.path, f"{DEPS}/{name}"))
         else:
-            place(entry, Draft(Path(self.deps)), name, {DEPS: self.deps})
+            place(entry, StagingDir(Path(self.deps)), name, {DEPS: self.deps})
         return f"{self.deps}/{name}"
 
     def _show_host(self, need: Step) -> None:
@@ -167,9 +167,7 @@ class Workspace:
         self._links[seen_at] = str(prefix)
         if not found:
             assert self._image
-            inside = (
-                prefix if prefix in SYSTEM_PREFIXES else self._image / image.ROOT / prefix.relative_to("/")
-            )
+            inside = prefix if prefix in SYSTEM_PREFIXES else self._image / oci.ROOT / prefix.relative_to("/")
             self.needs.append(Root(need.node, inside, seen_at))
             return
         self.needs.append(Root(need.node, prefix, seen_at))
@@ -193,16 +191,16 @@ class Workspace:
         if python and not link.is_symlink() and not (python.path / "bin/python").exists():
             link.symlink_to(f"{python.seen_at}/bin/python3")
 
-    def job(self, variables: dict[str, str]) -> Job:
+    def job(self, variables: dict[str, str]) -> SandboxCommand:
         """Also saved in the folder, for `tfrecipe debug`."""
         job = self._job(variables)
         (self.folder / "job.json").write_text(json.dumps(unstructure(job)))
         return job
 
-    def _job(self, variables: dict[str, str]) -> Job:
-        runner, root, folder = self._runner, self._image and self._image / image.ROOT, self.src.seen_at
+    def _job(self, variables: dict[str, str]) -> SandboxCommand:
+        runner, root, folder = self._runner, self._image and self._image / oci.ROOT, self.src.seen_at
         if not runner:
-            return Job(folder=self.src.path, variables=variables)
+            return SandboxCommand(folder=self.src.path, variables=variables)
         if root and runner.name != "bwrap":
             return apptainer.job(
                 runner, root, self._mounts, self._links, folder, variables, self.folder / "skeleton"
@@ -213,10 +211,10 @@ class Workspace:
             mounts.append(Mount(self.tools.path / "etc" / name, f"/etc/{name}"))
         hidden = [Path(os.path.expanduser("~")), self.context.store.home]
         launcher = bubblewrap.launcher(runner, mounts, self._links, folder, hidden, root)
-        return Job(launcher=tuple(launcher), folder=self.src.path, variables=variables)
+        return SandboxCommand(launcher=tuple(launcher), folder=self.src.path, variables=variables)
 
 
-def saved_job(folder: Path) -> Job | None:
+def saved_command(folder: Path) -> SandboxCommand | None:
     """The job of the failed build that was kept in `folder`."""
     file = folder / "job.json"
-    return converter.structure(json.loads(file.read_bytes()), Job) if file.is_file() else None
+    return converter.structure(json.loads(file.read_bytes()), SandboxCommand) if file.is_file() else None

@@ -11,7 +11,7 @@ import attrs
 from tfrecipe.catalog import read_data
 from tfrecipe.digest import Sha256
 from tfrecipe.lockfile.pins import FilePin, GitPin, Pin
-from tfrecipe.schema.structure import converter
+from tfrecipe.schema.converter import converter
 
 _SHORTEST_COMMIT = 7
 

@@ -9,8 +9,8 @@ import attrs
 
 from tfrecipe.catalog import read_data
 from tfrecipe.errors import InputError
-from tfrecipe.schema.structure import converter
-from tfrecipe.text import listed
+from tfrecipe.schema.converter import converter
+from tfrecipe.text import format_list
 from tfrecipe.versions import matches
 
 FIRST_UNSUPPORTED = (2, 18)
@@ -144,7 +144,9 @@ def _require_features(
         if name not in switchable and on != (name in built_in)
     ]
     if faults:
-        hint = f"Remove it from `build.features`. These can be switched: {listed(sorted(switchable), 20)}."
+        hint = (
+            f"Remove it from `build.features`. These can be switched: {format_list(sorted(switchable), 20)}."
+        )
         raise InputError("no-feature", f"{subject} {', and '.join(faults)}", hint)
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import attrs
 
 from tfrecipe.catalog import read_data
-from tfrecipe.text import listed, suggestion
+from tfrecipe.text import format_list, suggestion
 
 # What drivers and shops add to a name, though it says nothing of the capability.
 _NOISE = re.compile(
@@ -74,7 +74,7 @@ def _match(text: str, typed: str, known: Mapping[str, str]) -> Card:
     if model and len({known[name] for name in found}) == 1 and (same or len(found) == 1):
         return Card(known[found[0]], found[0])
     if len(options := found or alike) > 1 and (model or family):
-        raise ValueError(f"'{typed}' could be {listed((str(Card(known[n], n)) for n in options), 12)}")
+        raise ValueError(f"'{typed}' could be {format_list((str(Card(known[n], n)) for n in options), 12)}")
     raise ValueError(f"unknown card (`compute_capabilities` takes any){suggestion(typed, known)}")
 
 

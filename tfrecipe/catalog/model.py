@@ -6,7 +6,7 @@ import attrs
 
 from tfrecipe.catalog.stack import COMPONENT_OF
 from tfrecipe.digest import Sha256
-from tfrecipe.schema.values import Capability, Name, Url, WantedVersion
+from tfrecipe.schema.types import Capability, Name, Url, WantedVersion
 
 FORMAT = 1
 WARN, REFUSE = "warn", "refuse"
@@ -130,7 +130,7 @@ class File:
 
 
 @attrs.frozen(kw_only=True)
-class Contents:
+class CatalogFile:
     format: int
     sources: dict[str, str] = attrs.Factory(dict)
     rule: tuple[Rule, ...] = ()

@@ -6,7 +6,7 @@ from functools import cache
 import attrs
 
 from tfrecipe.catalog import read_data
-from tfrecipe.schema.structure import converter
+from tfrecipe.schema.converter import converter
 
 # The toolkit, and the libraries that are built for it.
 NVIDIA_ROLES = ("cuda", "cudnn", "nccl")

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tfrecipe.cli.shortcut import answered_by_stamp
+from tfrecipe.cli.fast_path import answered_by_stamp
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 
+from tfrecipe.cli.fast_path import split_command
 from tfrecipe.cli.output import print_error
 from tfrecipe.cli.parser import parse
-from tfrecipe.cli.shortcut import split_command
 from tfrecipe.errors import TfrecipeError, machine_errors
 
 # These exit as the user's command does, so their own failures need a status apart.

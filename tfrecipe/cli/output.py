@@ -40,7 +40,7 @@ def print_error(error: TfrecipeError, as_json: bool) -> None:
 def _diagnoses(error: TfrecipeError) -> Any:
     """A failed build or test is explained unasked, whichever command ran it."""
     if "log" in error.details or error.code == "test-failed":
-        from tfrecipe.api.explaining import add_diagnoses
+        from tfrecipe.api.explain import add_diagnoses
 
         add_diagnoses(error)
     return error.details.get("diagnoses", ())

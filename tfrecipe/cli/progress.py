@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tfrecipe.events import Reporter, Task
+from tfrecipe.reporter import Reporter, Task
 from tfrecipe.text import human_size
 
 # A step that runs for hours shows in a batch job's log that it is alive.
@@ -17,7 +17,7 @@ _QUIET_SECONDS = 60
 @contextmanager
 def reporting() -> Iterator[Reporter]:
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        from tfrecipe.cli.bars import BarReporter
+        from tfrecipe.cli.progress_bars import BarReporter
 
         with BarReporter() as bars:
             yield bars
@@ -45,7 +45,7 @@ class LineReporter(Reporter):
             self.note(f"{verb} {subject}: done in {seconds:.0f} s")
 
 
-class Witness(Reporter):
+class RecordingReporter(Reporter):
     """Passes events on, and remembers the warnings and whether there was anything else."""
 
     def __init__(self, reporter: Reporter) -> None:

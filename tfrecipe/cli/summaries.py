@@ -4,15 +4,15 @@ import sys
 from collections.abc import Sequence
 
 from tfrecipe.api.results import Fetch
-from tfrecipe.environment.testing import TestResult
-from tfrecipe.text import counted, human_size
+from tfrecipe.environment.test_runner import TestResult
+from tfrecipe.text import human_size, pluralize
 
 
 def total_of(files: Sequence[Fetch], more_to_come: bool = False) -> str:
     """Return the number and size of files, and say so where the size is only a lower bound."""
     unknown = sum(file.size is None for file in files)
     size = human_size(sum(file.size or 0 for file in files))
-    total = f"{counted(len(files), 'file')}, {'at least ' if unknown or more_to_come else ''}{size}"
+    total = f"{pluralize(len(files), 'file')}, {'at least ' if unknown or more_to_come else ''}{size}"
     return total + (f" ({unknown} of unknown size)" if unknown else "")
 
 

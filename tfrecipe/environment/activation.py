@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from tfrecipe.environment import cuda, driver
-from tfrecipe.environment.entering import DATA_FLAG, LIBRARIES, XLA_FLAGS, applied, data_flag
-from tfrecipe.environment.host import LIBCUDA
+from tfrecipe.environment import cuda, libcuda
+from tfrecipe.environment.host_driver import LIBCUDA
+from tfrecipe.environment.variables import DATA_FLAG, LIBRARIES, XLA_FLAGS, applied, data_flag
 from tfrecipe.lockfile.model import Environment
 from tfrecipe.lockfile.pins import PypiPin
 from tfrecipe.prefix.python import site_folder
-from tfrecipe.prefix.search import library_folders, program_folders, role_variables
-from tfrecipe.schema.values import expand_deps
+from tfrecipe.prefix.search_paths import library_folders, program_folders, role_variables
+from tfrecipe.schema.types import expand_deps
 from tfrecipe.versions import numbers
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def activation_of(assembly: "Assembly", asked: Environment) -> Activation:
     for name, values in asked.prepend.items():
         prepend[name] = [*(expand_deps(value, deps) for value in values), *prepend.get(name, ())]
     if any(os.path.exists(f"{folder}/{LIBCUDA}") for folder in prepend[LIBRARIES]):
-        prepend[LIBRARIES][:0] = driver.host_links(assembly.path)
+        prepend[LIBRARIES][:0] = libcuda.host_links(assembly.path)
     if has_cuda := bool(toolkits or wheel_libraries):
         unset += cuda.VARIABLES
     chosen = DATA_FLAG in variables.get(XLA_FLAGS, "")
@@ -96,7 +96,7 @@ def activation_of(assembly: "Assembly", asked: Environment) -> Activation:
         variables=variables,
         prepend={name: tuple(dict.fromkeys(folders)) for name, folders in prepend.items() if folders},
         libdevice=str(home) if home and not chosen else "",
-        stub=tuple(driver.stub_folders(assembly.path)),
+        stub=tuple(libcuda.stub_folders(assembly.path)),
         cuda=has_cuda,
     )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tfrecipe.build.plan import Plan, Step
 from tfrecipe.catalog.roles import NVIDIA_ROLES
-from tfrecipe.environment import cuda, driver
+from tfrecipe.environment import cuda, libcuda
 from tfrecipe.environment.generations import keep_lock
 from tfrecipe.files import replace_content
 from tfrecipe.lockfile.keys import key_of
@@ -21,11 +21,11 @@ from tfrecipe.lockfile.model import MAIN_GROUP, Python
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.prefix.overlay import overlay, place
 from tfrecipe.prefix.python import site_folder, site_script
-from tfrecipe.prefix.search import Root
+from tfrecipe.prefix.search_paths import Root
 from tfrecipe.prefix.wheels import installed_wheels_of
 from tfrecipe.store.manifest import LINK
-from tfrecipe.store.paths import DEPS, room_left
-from tfrecipe.store.store import Draft, Entry, Store
+from tfrecipe.store.placeholder import DEPS, room_left
+from tfrecipe.store.store import Entry, StagingDir, Store
 
 # Part of an environment's key. Raising it assembles environments anew and rebuilds nothing.
 _REVISION = 3
@@ -89,7 +89,7 @@ class Assembly:
             return "" if step.node.group == MAIN_GROUP else f"groups/{step.node.group}"
         return self.python_prefix if isinstance(step.node.source, PypiPin) else None
 
-    def _fill(self, draft: Draft) -> None:
+    def _fill(self, draft: StagingDir) -> None:
         with self.store.reporter.task("assemble", "the environment"):
             (draft.path / "deps").mkdir()
             # Python packages lie over conda's, and built wheels over both.
@@ -100,7 +100,7 @@ class Assembly:
             for step in self.steps:
                 if step.node.role == "cuda" and (prefix := self._prefix_of(step)) is not None:
                     cuda.link_libdevice(draft.path / prefix)
-            driver.provide(draft.path, self._entries())
+            libcuda.provide(draft.path, self._entries())
 
     def _entries(self) -> dict[Entry, bool]:
         """All that it is made of, and whether each is NVIDIA's."""
@@ -113,7 +113,7 @@ class Assembly:
         minor = self.python.minor
         return [wheel for step in self.steps for wheel in installed_wheels_of(step.entry, minor, self.store)]
 
-    def _add(self, step: Step, draft: Draft) -> None:
+    def _add(self, step: Step, draft: StagingDir) -> None:
         link, prefix = draft.path / "deps" / step.name, self._prefix_of(step)
         if step.found:
             link.symlink_to(step.found.prefix)
@@ -132,7 +132,7 @@ class Assembly:
     def _moves(self) -> dict[str, str]:
         return {DEPS: str(self.path / "deps")}
 
-    def _add_python(self, python: Python, draft: Draft) -> None:
+    def _add_python(self, python: Python, draft: StagingDir) -> None:
         for wheel in self._built_wheels():
             overlay(wheel, draft, self.python_prefix, self._moves())
         assert self._interpreter
@@ -149,7 +149,7 @@ class Assembly:
                 pip.write_text(_NO_PIP)
                 pip.chmod(0o755)
 
-    def _add_virtualenv(self, step: Step, python: Python, draft: Draft) -> None:
+    def _add_virtualenv(self, step: Step, python: Python, draft: StagingDir) -> None:
         """For an interpreter of the host's, or one built from source."""
         own = self.path / f"deps/{step.name}/bin/python{python.minor}"
         program = step.found.program.resolve() if step.found and step.found.program else own

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfrecipe.prefix.search import Root
+from tfrecipe.prefix.search_paths import Root
 
 # With which a user's profile points at a toolkit.
 VARIABLES = ("CUDA_DIR", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_HOME", "CUDNN_PATH", "NCCL_HOME")

@@ -21,10 +21,10 @@ from tfrecipe.digest import hash_value
 from tfrecipe.environment.activation import Activation
 from tfrecipe.environment.shells import portable_script
 from tfrecipe.files import replace_atomically
-from tfrecipe.lockfile.codec import lock_text, read_lock
+from tfrecipe.lockfile.io import lock_text, read_lock
 from tfrecipe.lockfile.model import Lock, Test
-from tfrecipe.schema.structure import converter, unstructure
-from tfrecipe.store.contents import children
+from tfrecipe.schema.converter import converter, unstructure
+from tfrecipe.store.inventory import children
 from tfrecipe.store.profile import Profile
 from tfrecipe.store.store import Entry, Store
 
@@ -137,7 +137,7 @@ class Generations:
             (self.profile.folder / "switched").touch()
 
 
-def lent_generations(profile: Profile, lock: str | None) -> tuple[Generations, int] | None:
+def other_users_generations(profile: Profile, lock: str | None) -> tuple[Generations, int] | None:
     """For a user who cannot write in the store, another's: made from this lock, or else for this path."""
     offers = []
     for user in children(profile.store.home / "profiles"):

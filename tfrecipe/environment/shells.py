@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tfrecipe.environment import host
+from tfrecipe.environment import host_driver
 from tfrecipe.environment.activation import Activation
-from tfrecipe.environment.entering import LIBRARIES, XLA_FLAGS, changes, deactivated
+from tfrecipe.environment.variables import LIBRARIES, XLA_FLAGS, changes, deactivated
 
 INTERACTIVE = ("bash", "zsh", "fish")
 SHELLS = (*INTERACTIVE, "sh", "direnv")
@@ -148,7 +148,10 @@ def _portable_lines(activation: Activation) -> Iterator[str]:
     if activation.xla_flag:
         yield after(XLA_FLAGS, " ", activation.xla_flag)
     if activation.cuda:
-        yield f"if [ -e {host.WSL}/{host.LIBCUDA} ]; then {before(LIBRARIES, host.WSL)}; fi"
+        yield (
+            f"if [ -e {host_driver.WSL}/{host_driver.LIBCUDA} ]; "
+            f"then {before(LIBRARIES, host_driver.WSL)}; fi"
+        )
     if activation.stub:
-        yield f"if ! grep -qsF {host.LIBCUDA} {host.LOADER_CACHE}; then"
+        yield f"if ! grep -qsF {host_driver.LIBCUDA} {host_driver.LOADER_CACHE}; then"
         yield f"  {after(LIBRARIES, ':', ':'.join(activation.stub))}\nfi"

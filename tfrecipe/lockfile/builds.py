@@ -4,8 +4,8 @@ from typing import ClassVar, get_args
 
 import attrs
 
-from tfrecipe.schema.structure import register_kinds
-from tfrecipe.schema.values import BazelTarget, InnerPath, Name, Scalar, VariableName
+from tfrecipe.schema.converter import register_kinds
+from tfrecipe.schema.types import BazelTarget, InnerPath, Name, Scalar, VariableName
 
 
 @attrs.frozen(kw_only=True)

@@ -5,8 +5,8 @@ from typing import Any, NewType
 
 from tfrecipe.digest import hash_value
 from tfrecipe.lockfile.model import Lock, Node
-from tfrecipe.schema.structure import unstructure
-from tfrecipe.schema.values import NodeName
+from tfrecipe.schema.converter import unstructure
+from tfrecipe.schema.types import NodeName
 
 Key = NewType("Key", str)
 Inputs = dict[str, Any]

@@ -20,7 +20,7 @@ from tfrecipe.lockfile.pins import (
     PypiPin,
     UrlPin,
 )
-from tfrecipe.schema.values import (
+from tfrecipe.schema.types import (
     Capability,
     Name,
     NodeName,

@@ -7,7 +7,7 @@ PROJECT@VERSION   an sdist, which is built into a wheel
 These names are in locks and in store keys, so they cannot change.
 """
 
-from tfrecipe.schema.values import NodeName
+from tfrecipe.schema.types import NodeName
 
 _REQUIREMENTS, _BUILD_TOOLS = "@requires", "@tools"
 

@@ -5,8 +5,8 @@ from typing import ClassVar, get_args
 import attrs
 
 from tfrecipe.digest import Sha256
-from tfrecipe.schema.structure import register_kinds
-from tfrecipe.schema.values import (
+from tfrecipe.schema.converter import register_kinds
+from tfrecipe.schema.types import (
     FileName,
     GitLocation,
     GitRevision,

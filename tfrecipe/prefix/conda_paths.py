@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from tfrecipe import limits
-from tfrecipe.archive.faults import Allowance, ArchiveError
+from tfrecipe.archive.errors import ArchiveError, ExtractionLimit
 from tfrecipe.archive.paths import followed_by, parts_of
 from tfrecipe.archive.unpack import archive_errors, open_tar
-from tfrecipe.archive.zips import data_offset, open_zip
+from tfrecipe.archive.zip import data_offset, open_zip
 from tfrecipe.lockfile.pins import CondaFile
 from tfrecipe.prefix.python import site_folder
 
@@ -77,7 +77,7 @@ def _listed(file: CondaFile, archive: Path) -> Iterator[str]:
             lists[name] = content.read(limits.PAGE_BYTES)
         elif "info/paths.json" in lists and not name.startswith("info/"):
             break
-    allowance = Allowance(archive.stat().st_size)
+    allowance = ExtractionLimit(archive.stat().st_size)
     try:
         rows = json.loads(lists.get("info/paths.json", b'{"paths": []}'))["paths"]
         noarch = json.loads(lists.get("info/link.json", b"{}")).get("noarch") or {}

@@ -8,14 +8,14 @@ from tfrecipe.archive.paths import is_inside
 from tfrecipe.files import remove_tree, share_file
 from tfrecipe.prefix.relocate import Moves, moved, moved_link
 from tfrecipe.store.manifest import FOLDER, LINK, Item
-from tfrecipe.store.store import Draft, Entry
+from tfrecipe.store.store import Entry, StagingDir
 
 
 def names_deps(entry: Entry) -> bool:
     return any(item.names_deps for item in entry.manifest.values())
 
 
-def overlay(entry: Entry, draft: Draft, below: str = "", moves: Moves | None = None) -> None:
+def overlay(entry: Entry, draft: StagingDir, below: str = "", moves: Moves | None = None) -> None:
     """Where two entries have the same file, the later one wins."""
     root = draft.path / below
     root.mkdir(parents=True, exist_ok=True)
@@ -34,7 +34,7 @@ def overlay(entry: Entry, draft: Draft, below: str = "", moves: Moves | None = N
             _place(source, path, item, draft, moves)
 
 
-def _place(source: str, path: str, item: Item, draft: Draft, moves: Moves | None) -> None:
+def _place(source: str, path: str, item: Item, draft: StagingDir, moves: Moves | None) -> None:
     if item.kind == FOLDER:
         os.mkdir(path)
     elif item.kind == LINK:
@@ -50,7 +50,7 @@ def _place(source: str, path: str, item: Item, draft: Draft, moves: Moves | None
             draft.known[placed.st_ino] = item
 
 
-def place(entry: Entry, draft: Draft, below: str, moves: Moves) -> None:
+def place(entry: Entry, draft: StagingDir, below: str, moves: Moves) -> None:
     """Make an entry appear at one place: as a link, unless it has paths that must be moved."""
     if names_deps(entry):
         overlay(entry, draft, below, moves)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfrecipe.files import replace_content, walk
 from tfrecipe.store.manifest import scan_file
-from tfrecipe.store.paths import DEPS
+from tfrecipe.store.placeholder import DEPS
 
 Moves = Mapping[str, str]
 

@@ -18,7 +18,7 @@ from tfrecipe.errors import FetchError
 from tfrecipe.files import reset_times
 from tfrecipe.lockfile.keys import key_of
 from tfrecipe.prefix.python import site_folder
-from tfrecipe.store.store import Draft, Entry, Store
+from tfrecipe.store.store import Entry, StagingDir, Store
 
 # installer leaves out the bytecode that some wheels carry, which is no news to a user.
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
@@ -55,7 +55,7 @@ _METADATA_BYTES = 4 << 20
 
 
 def wheel_metadata(wheel: Path | IO[bytes], filename: str) -> Metadata:
-    from tfrecipe.archive.zips import open_zip
+    from tfrecipe.archive.zip import open_zip
 
     try:
         with open_zip(wheel) if isinstance(wheel, Path) else zipfile.ZipFile(wheel) as zipped:
@@ -74,7 +74,7 @@ def installed_wheel(wheel: Path, filename: str, sha256: Sha256, python: str, sto
     project = canonicalize_name(filename.split("-")[0])
     entry = store.entry(key_of(inputs), project)
 
-    def install(draft: Draft) -> None:
+    def install(draft: StagingDir) -> None:
         _install(wheel, filename, draft.path, python, project)
         reset_times(draft.path)
 
@@ -88,7 +88,7 @@ def _install(wheel: Path, filename: str, root: Path, python: str, project: str) 
     from installer.exceptions import InstallerError
     from installer.sources import WheelFile
 
-    from tfrecipe.archive.zips import open_zip
+    from tfrecipe.archive.zip import open_zip
 
     site = site_folder(python)
     folders = {

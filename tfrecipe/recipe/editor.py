@@ -18,7 +18,7 @@ from tomlkit.items import Array, Item
 from tfrecipe.errors import InputError
 from tfrecipe.files import write_atomically
 from tfrecipe.schema.document import Document, NumberText
-from tfrecipe.text import shown
+from tfrecipe.text import display_path
 
 
 class Editor:
@@ -68,7 +68,9 @@ class Editor:
                 return text
         except (TOMLKitError, tomllib.TOMLDecodeError):
             pass
-        message = f"{shown(self.path)} is laid out in a way that cannot be edited safely; it was not changed"
+        message = (
+            f"{display_path(self.path)} is laid out in a way that cannot be edited safely; it was not changed"
+        )
         raise InputError(
             "bad-recipe", message, "Give the component a [components.NAME] table, or edit by hand."
         )

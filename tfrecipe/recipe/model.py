@@ -7,8 +7,8 @@ import attrs
 from tfrecipe.digest import Sha256
 from tfrecipe.lockfile.builds import Build
 from tfrecipe.lockfile.model import MAIN_GROUP, Test
-from tfrecipe.schema.structure import Cutoff
-from tfrecipe.schema.values import (
+from tfrecipe.schema.converter import Cutoff
+from tfrecipe.schema.types import (
     Capability,
     GitLocation,
     GitRevision,
@@ -152,7 +152,7 @@ class Environment:
 
 
 @attrs.frozen(kw_only=True)
-class Contents:
+class RecipeFile:
     """What a recipe file may hold."""
 
     format: int = FORMAT
@@ -168,7 +168,7 @@ class Contents:
 
 
 @attrs.frozen(kw_only=True)
-class Recipe(Contents):
+class Recipe(RecipeFile):
     """A checked recipe, with all that it inherits."""
 
     path: Path

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tfrecipe import limits
 from tfrecipe.errors import InputError
-from tfrecipe.schema.values import PARSERS, PypiSpec
-from tfrecipe.text import read_text, shown
+from tfrecipe.schema.types import PARSERS, PypiSpec
+from tfrecipe.text import display_path, read_text
 
 
 def read_requirements(
@@ -15,9 +15,9 @@ def read_requirements(
 ) -> list[PypiSpec]:
     """Raises ValueError with the file and line at fault."""
     if len(including) == limits.INCLUDE_DEPTH:
-        raise ValueError(f"{shown(path)}: more than {limits.INCLUDE_DEPTH} files include one another")
+        raise ValueError(f"{display_path(path)}: more than {limits.INCLUDE_DEPTH} files include one another")
     if (real := os.path.realpath(path)) in including:
-        raise ValueError(f"{shown(path)} includes itself")
+        raise ValueError(f"{display_path(path)} includes itself")
     seen = set() if seen is None else seen
     if real in seen:
         return []
@@ -40,10 +40,10 @@ def read_requirements(
         elif line.startswith("-"):
             option = re.split(r"[=\s]", line)[0]
             advice = "the index is the `pypi_url` setting, and a source tree is a component of its own"
-            raise ValueError(f"{shown(path)}:{number}: option {option} is not supported; {advice}")
+            raise ValueError(f"{display_path(path)}:{number}: option {option} is not supported; {advice}")
         elif line:
             try:
                 specs.append(PypiSpec(PARSERS[PypiSpec](line)))
             except ValueError as error:
-                raise ValueError(f"{shown(path)}:{number}: {error}") from error
+                raise ValueError(f"{display_path(path)}:{number}: {error}") from error
     return specs

@@ -11,14 +11,14 @@ from tfrecipe.catalog.roles import Role, roles
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import ConflictError, FetchError, InputError, redacted
 from tfrecipe.lockfile.pins import CondaFile, CondaPin
-from tfrecipe.prefix import layouts
+from tfrecipe.prefix import toolchains
 from tfrecipe.recipe.model import Component
-from tfrecipe.resolve.conda_advice import Advice
-from tfrecipe.resolve.terms import Terms
-from tfrecipe.schema.values import FileName
+from tfrecipe.resolve.conda_constraints import CondaConstraints
+from tfrecipe.resolve.state import LockState
+from tfrecipe.schema.types import FileName
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.conda import channel_url
-from tfrecipe.text import listed
+from tfrecipe.text import format_list
 
 if TYPE_CHECKING:
     from rattler import Client, RepoDataRecord
@@ -41,7 +41,7 @@ def _role(component: Component) -> Role:
     return roles().get(component.role or "", Role())
 
 
-def pin_conda(group: str, advice: Advice, glibc: str, terms: Terms) -> dict[str, CondaPin]:
+def pin_conda(group: str, advice: CondaConstraints, glibc: str, terms: LockState) -> dict[str, CondaPin]:
     members = advice.members
     old = {
         name: node.source
@@ -53,7 +53,9 @@ def pin_conda(group: str, advice: Advice, glibc: str, terms: Terms) -> dict[str,
     answered = terms.asked_before(f"conda/{group}", question) and old.keys() == members.keys()
     if answered and not moving and not advice.has_moved(old):
         return old
-    terms.pinning.about_to_ask(f"the conda packages of {listed(members)} are not solved for this recipe")
+    terms.pinning.raise_if_check_only(
+        f"the conda packages of {format_list(members)} are not solved for this recipe"
+    )
     context, preferred = terms.pinning.context, _preferred(members, old, terms)
 
     def solve(constraints: list[str]) -> dict[str, CondaPin]:
@@ -64,16 +66,18 @@ def pin_conda(group: str, advice: Advice, glibc: str, terms: Terms) -> dict[str,
         return {
             name: CondaPin(
                 files=_closure(component, solution),
-                layout=old[name].layout if name in old and not terms.upgrades(name) else layouts.REVISION,
+                layout=old[name].layout if name in old and not terms.upgrades(name) else toolchains.REVISION,
             )
             for name, component in members.items()
         }
 
-    with context.reporter.task("solve", f"conda packages of {listed(members)}"):
+    with context.reporter.task("solve", f"conda packages of {format_list(members)}"):
         return _advised(solve, advice)
 
 
-def _advised(solve: Callable[[list[str]], dict[str, CondaPin]], advice: Advice) -> dict[str, CondaPin]:
+def _advised(
+    solve: Callable[[list[str]], dict[str, CondaPin]], advice: CondaConstraints
+) -> dict[str, CondaPin]:
     """A refusal that no other packages end is left for the judgement of the whole lock, which explains it."""
 
     def first_solvable(attempts: Iterable[list[str]]) -> tuple[list[str], dict[str, CondaPin]] | None:
@@ -93,7 +97,9 @@ def _advised(solve: Callable[[list[str]], dict[str, CondaPin]], advice: Advice) 
     return pins
 
 
-def _preferred(members: Mapping[str, Component], old: Mapping[str, CondaPin], terms: Terms) -> set[CondaFile]:
+def _preferred(
+    members: Mapping[str, Component], old: Mapping[str, CondaPin], terms: LockState
+) -> set[CondaFile]:
     """The pins to keep. What an upgraded component shares with another moves only if it must."""
     kept = {file for name, pin in old.items() if not terms.upgrades(name) for file in pin.files}
     asked = {package for name, c in members.items() if terms.upgrades(name) for package in _packages(c)}
@@ -209,7 +215,9 @@ async def _solve(
         limits = list(_limits(members, solution))
         return await solve(constraints + limits) if limits else solution
     except SolverError as error:
-        message = f"no conda-forge packages satisfy {listed(members)} together, for glibc {glibc}:\n{error}"
+        message = (
+            f"no conda-forge packages satisfy {format_list(members)} together, for glibc {glibc}:\n{error}"
+        )
         hint = "Loosen a version, raise `target.glibc`, or give a build tool a `group` of its own."
         raise ConflictError("conda-conflict", message.rstrip(), hint) from error
     except (GatewayError, FetchRepoDataError) as error:

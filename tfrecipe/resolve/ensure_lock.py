@@ -4,24 +4,24 @@ import enum
 import shlex
 from collections.abc import Iterable
 
-from tfrecipe.catalog.judging import Finding
-from tfrecipe.catalog.loading import load_catalog
+from tfrecipe.catalog.loader import load_catalog
+from tfrecipe.catalog.rules import Finding
 from tfrecipe.errors import CheckError, ConflictError
 from tfrecipe.files import write_atomically
-from tfrecipe.lockfile.changes import changes
-from tfrecipe.lockfile.codec import lock_text, read_lock
+from tfrecipe.lockfile.diff import changes
+from tfrecipe.lockfile.io import lock_text, read_lock
 from tfrecipe.lockfile.model import Lock
+from tfrecipe.recipe.discovery import is_installed_copy
 from tfrecipe.recipe.model import Recipe
-from tfrecipe.recipe.places import is_installed_copy
 from tfrecipe.resolve.locker import make_lock
-from tfrecipe.resolve.terms import Terms
-from tfrecipe.resolve.verdicts import warnings_of
-from tfrecipe.schema.values import NodeName
-from tfrecipe.sources.base import Context, Pinning
-from tfrecipe.sources.bazel.survey import is_at_hand, survey, uses_bazel
+from tfrecipe.resolve.state import LockState
+from tfrecipe.resolve.validation import warnings_of
+from tfrecipe.schema.types import NodeName
+from tfrecipe.sources.base import Context, PinOptions
+from tfrecipe.sources.bazel.scan import is_source_fetched, scan_workspace, uses_bazel
 from tfrecipe.sources.kinds import inputs_of
 from tfrecipe.stamps import observe
-from tfrecipe.text import shown
+from tfrecipe.text import display_path
 
 
 class LockMode(enum.Enum):
@@ -60,15 +60,15 @@ def ensure_lock(
             if mode is LockMode.LOCKED:
                 raise
         if previous and mode is LockMode.ALLOW_STALE:
-            name = shown(context.lock_file)
+            name = display_path(context.lock_file)
             context.reporter.warn(f"{name} is stale; this is about the lock, not the recipe")
             return previous
-    pinning = Pinning(context=context, allow_pending=allow_pending)
-    lock = make_lock(recipe, Terms(pinning=pinning, previous=previous, upgrade=upgrade))
+    pinning = PinOptions(context=context, allow_pending=allow_pending)
+    lock = make_lock(recipe, LockState(pinning=pinning, previous=previous, upgrade=upgrade))
     if mode is LockMode.UPDATE and lock != previous and not is_installed_copy(recipe.path):
         write_lock_file(lock, context)
         lines = changes(previous, lock) if previous else []
-        context.reporter.note("\n  ".join([f"wrote {shown(context.lock_file)}", *lines]))
+        context.reporter.note("\n  ".join([f"wrote {display_path(context.lock_file)}", *lines]))
     return lock
 
 
@@ -80,12 +80,12 @@ def complete_bazel_pins(recipe: Recipe, lock: Lock, names: Iterable[NodeName], c
     fetched = False
     for name in names:
         node = lock.components[name]
-        if not uses_bazel(node) or node.pending or is_at_hand(node, context):
+        if not uses_bazel(node) or node.pending or is_source_fetched(node, context):
             continue
         missing = [file for file in inputs_of(node, context) if not file.is_fetched(context.store)]
         # An unreachable file is reported later, together with everything else that is missing.
         if not any(file.why_unreachable(context) for file in missing):
-            survey(name, node, context)
+            scan_workspace(name, node, context)
             fetched = True
     return ensure_lock(recipe, context, LockMode.UPDATE) if fetched else lock
 
@@ -111,16 +111,20 @@ def warn_of_findings(lock: Lock, context: Context) -> list[Finding]:
 
 def _require_fresh(previous: Lock | None, recipe: Recipe, context: Context) -> Lock:
     """Return the lock if locking again would not change it, and otherwise raise `CheckError`."""
-    hint = f"Run `tfrecipe lock {shlex.quote(shown(recipe.path))}`."
+    hint = f"Run `tfrecipe lock {shlex.quote(display_path(recipe.path))}`."
     if previous is None:
-        raise CheckError("stale-lock", f"{shown(context.lock_file)} does not exist", hint)
+        raise CheckError("stale-lock", f"{display_path(context.lock_file)} does not exist", hint)
     try:
-        lock = make_lock(recipe, Terms(pinning=Pinning(context=context, checking=True), previous=previous))
+        lock = make_lock(
+            recipe, LockState(pinning=PinOptions(context=context, checking=True), previous=previous)
+        )
         reasons = changes(previous, lock)
     except CheckError as stale:
         reasons = [stale.message]
     except ConflictError as conflict:
         reasons, hint = [conflict.message], conflict.hint
     if reasons:
-        raise CheckError("stale-lock", "\n  ".join([f"{shown(context.lock_file)} is stale:", *reasons]), hint)
+        raise CheckError(
+            "stale-lock", "\n  ".join([f"{display_path(context.lock_file)} is stale:", *reasons]), hint
+        )
     return previous

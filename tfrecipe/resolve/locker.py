@@ -7,10 +7,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
-from tfrecipe.catalog.loading import Catalog, load_catalog
-from tfrecipe.catalog.locked import stack_of_nodes
+from tfrecipe.catalog.from_lock import stack_of_nodes
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.providers import CondaProvider
 from tfrecipe.catalog.stack import OFFICIAL, WHEEL
-from tfrecipe.catalog.supplies import CondaOffer
 from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.lockfile import model as locked
 from tfrecipe.lockfile.graph import DependencyGraph
@@ -19,36 +19,42 @@ from tfrecipe.lockfile.node_names import is_generated
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.resolve.conda import is_conda, pin_conda
-from tfrecipe.resolve.conda_advice import Advice
-from tfrecipe.resolve.nodes import pin_node
-from tfrecipe.resolve.python_nodes import Nodes, add_python_nodes, find_python
-from tfrecipe.resolve.referee import Referee
-from tfrecipe.resolve.resolver import Resolution, resolve
-from tfrecipe.resolve.search import Chosen, stack_with
-from tfrecipe.resolve.terms import Terms
-from tfrecipe.resolve.verdicts import excuses, findings_of, refuse
-from tfrecipe.schema.values import Capability, NodeName, deps_named
+from tfrecipe.resolve.conda_constraints import CondaConstraints
+from tfrecipe.resolve.constraints import RuleChecker
+from tfrecipe.resolve.pypi.nodes import Nodes, add_python_nodes, find_python
+from tfrecipe.resolve.roles.resolver import Resolution, resolve
+from tfrecipe.resolve.roles.solver import Chosen, stack_with
+from tfrecipe.resolve.source_pins import pin_node
+from tfrecipe.resolve.state import LockState
+from tfrecipe.resolve.validation import findings_of, grandfathered_findings, raise_on_violations
+from tfrecipe.schema.types import Capability, NodeName, deps_named
 
 # The PyPI solve learns these from the release that it looks at.
 _OF_THE_WHEEL = {OFFICIAL, WHEEL}
 
 
-def make_lock(recipe: Recipe, terms: Terms) -> Lock:
+def make_lock(recipe: Recipe, terms: LockState) -> Lock:
     """Raises ConflictError if a rule refuses the result, unless the last lock was made in spite of it."""
     catalog = load_catalog(terms.pinning.context.settings.catalogs)
-    excused = excuses(terms.previous, catalog, terms.upgrades)
+    excused = grandfathered_findings(terms.previous, catalog, terms.upgrades)
     resolution = resolve(recipe, catalog, terms.previous, terms.upgrades, {f.rule for f in excused})
     lock = _pinned(resolution, catalog, {*recipe.waive, *(finding.rule for finding in excused)}, terms)
-    refuse(recipe, lock, [finding for finding in findings_of(lock, catalog) if finding not in excused])
+    raise_on_violations(
+        recipe, lock, [finding for finding in findings_of(lock, catalog) if finding not in excused]
+    )
     return lock
 
 
-def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: Terms) -> Lock:
+def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: LockState) -> Lock:
     recipe, chosen = resolution.filled.recipe, resolution.chosen
     for name, component in recipe.components.items():
         _require_source(name, component)
-    settled = {role: option for role, option in chosen.items() if not isinstance(option.supply, CondaOffer)}
-    conda = _conda_pins(recipe, chosen, Referee(stack_with(resolution.base, settled), catalog, waived), terms)
+    settled = {
+        role: option for role, option in chosen.items() if not isinstance(option.supply, CondaProvider)
+    }
+    conda = _conda_pins(
+        recipe, chosen, RuleChecker(stack_with(resolution.base, settled), catalog, waived), terms
+    )
     holders = {component.role: str(name) for name, component in recipe.components.items() if component.role}
     nodes = {
         NodeName(name): pin_node(name, component, conda.get(name), holders, terms)
@@ -70,7 +76,7 @@ def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: T
         if subject.removesuffix("_for_cuda") not in resolution.wishes.supplied
     }
     known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _OF_THE_WHEEL)
-    add_python_nodes(recipe, nodes, python, Referee(known, catalog, waived), terms)
+    add_python_nodes(recipe, nodes, python, RuleChecker(known, catalog, waived), terms)
     for name, component in recipe.components.items():
         nodes[NodeName(name)] = _with_solved_version(name, component, nodes[NodeName(name)])
     graph = DependencyGraph(nodes)
@@ -97,14 +103,16 @@ def _require_source(name: str, component: Component) -> None:
     )
 
 
-def _conda_pins(recipe: Recipe, chosen: Chosen, referee: Referee, terms: Terms) -> dict[str, CondaPin]:
+def _conda_pins(
+    recipe: Recipe, chosen: Chosen, referee: RuleChecker, terms: LockState
+) -> dict[str, CondaPin]:
     groups: defaultdict[str, dict[str, Component]] = defaultdict(dict)
     for name, component in recipe.components.items():
         if is_conda(component):
             groups[component.group][name] = component
     pins: dict[str, CondaPin] = {}
     for group, members in sorted(groups.items()):
-        pins |= pin_conda(group, Advice(members, chosen, referee), recipe.target.glibc, terms)
+        pins |= pin_conda(group, CondaConstraints(members, chosen, referee), recipe.target.glibc, terms)
     return pins
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tfrecipe.sandbox.job import Job, Mount
+from tfrecipe.sandbox.command import Mount, SandboxCommand
 
 _TOP = "/tfrecipe"
 # The site's own APPTAINER_BIND and the like would open the sandbox.
@@ -21,7 +21,7 @@ def job(
     folder: str,
     variables: Mapping[str, str],
     skeleton: Path,
-) -> Job:
+) -> SandboxCommand:
     """`skeleton` is a folder to make mount points in, since the image is read-only."""
     skeleton.mkdir(exist_ok=True)
     for path in (*(mount.target for mount in mounts), *links):
@@ -37,7 +37,7 @@ def job(
     # Through env, because Apptainer evaluates the values that it is given as shell text.
     words += [str(root), "/usr/bin/env", "-i", *(f"{name}={value}" for name, value in variables.items())]
     own = {name: os.environ[name] for name in _OWN_VARIABLES if name in os.environ}
-    return Job(launcher=tuple(words), folder=skeleton, variables=own)
+    return SandboxCommand(launcher=tuple(words), folder=skeleton, variables=own)
 
 
 def _option(mount: Mount) -> str:

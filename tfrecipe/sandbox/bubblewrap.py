@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tfrecipe.sandbox.job import Mount
+from tfrecipe.sandbox.command import Mount
 
 # Everyone builds as the same user, so that no result can tell who made it.
 USER, UID, HOSTNAME = "builder", "1000", "localhost"

@@ -14,7 +14,7 @@ import attrs
 
 from tfrecipe import limits
 from tfrecipe.errors import InputError, redacted
-from tfrecipe.text import counted, read_text, shown
+from tfrecipe.text import display_path, pluralize, read_text
 
 KeyPath = tuple[str | int, ...]
 
@@ -29,7 +29,7 @@ class NumberText(str):
 
 
 @attrs.frozen
-class Fault:
+class ValidationIssue:
     key: KeyPath
     message: str
     # The fault is that some other key is absent.
@@ -55,19 +55,25 @@ class Document:
             data = tomllib.loads(text, parse_float=NumberText)
             _check_nesting(data)
         except RecursionError:
-            message = f"{shown(path)}: values are nested more than {limits.NESTING} deep, which is the limit"
+            message = (
+                f"{display_path(path)}: values are nested more than {limits.NESTING} deep, which is the limit"
+            )
             raise InputError(code, message, "Check that this is the file you meant.") from None
         except tomllib.TOMLDecodeError as error:
             raise _syntax_error(path, text, str(error), code) from error
         except ValueError:
-            raise InputError(code, f"{shown(path)}: a number is too long", "Put it in quotes.") from None
+            raise InputError(
+                code, f"{display_path(path)}: a number is too long", "Put it in quotes."
+            ) from None
         return cls(path, text, data)
 
     def refuse_newer_format(self, newest: int, hint: str = "Upgrade tfrecipe.") -> None:
         """Before the keys are checked, since a later format may have others."""
         written = self.data.get("format")
         if isinstance(written, int) and written > newest:
-            message = f"{shown(self.path)} has format {written}, and this tfrecipe reads up to {newest}"
+            message = (
+                f"{display_path(self.path)} has format {written}, and this tfrecipe reads up to {newest}"
+            )
             raise InputError("newer-format", message, hint)
 
     def find(self, key: KeyPath) -> tuple[int, int]:
@@ -107,14 +113,16 @@ def _check_nesting(data: dict[str, Any]) -> None:
     raise RecursionError
 
 
-def fault_error(code: str, faults: Iterable[Fault], documents: Sequence[Document], hint: str) -> InputError:
+def fault_error(
+    code: str, faults: Iterable[ValidationIssue], documents: Sequence[Document], hint: str
+) -> InputError:
     """One error for all faults. Where several documents have a key, the first of them wrote it."""
     placed = set()
     for fault in islice(faults, limits.FAULTS_TOLD):
         document = max(documents, key=lambda document: document.find(fault.key)[0])
         placed.add(
             (
-                shown(document.path),
+                display_path(document.path),
                 document.find(fault.key)[1],
                 redacted(dotted(fault.key)),
                 redacted(fault.message),
@@ -124,7 +132,7 @@ def fault_error(code: str, faults: Iterable[Fault], documents: Sequence[Document
     lines = [f"{file}:{line}: {key + ': ' if key else ''}{message}" for file, line, key, message in rows]
     if len(lines) > 1:
         at_least = "at least " if len(lines) == limits.FAULTS_TOLD else ""
-        lines = [f"{at_least}{counted(len(lines), 'fault')} in {shown(documents[0].path)}:", *lines]
+        lines = [f"{at_least}{pluralize(len(lines), 'fault')} in {display_path(documents[0].path)}:", *lines]
     details = [dict(zip(("file", "line", "key", "message"), row, strict=True)) for row in rows]
     return InputError(code, "\n  ".join(lines), hint, faults=details)
 
@@ -137,7 +145,7 @@ def _syntax_error(path: Path, text: str, complaint: str, code: str) -> InputErro
     if conflict := re.search(r"^<{7} ", text, re.MULTILINE):
         line = text.count("\n", 0, conflict.start()) + 1
         hint = "Finish the merge. For a lock, keep either side and run `tfrecipe lock`."
-        return InputError(code, f"{shown(path)}:{line}: the file holds merge-conflict markers", hint)
+        return InputError(code, f"{display_path(path)}:{line}: the file holds merge-conflict markers", hint)
     place = re.search(r"at line (\d+)", complaint)
     line = int(place[1]) if place else text.rstrip().count("\n") + 1
     source = redacted(text.split("\n")[line - 1].strip()[:2000])[:200]
@@ -150,7 +158,7 @@ def _syntax_error(path: Path, text: str, complaint: str, code: str) -> InputErro
         hint = "This line is a Markdown code fence, copied with the text. Remove it, and the last one."
     elif "\\" in source and re.search("escape|Unescaped|hex", complaint):
         hint = "A backslash is special in double quotes. Use single quotes, or / in a path."
-    return InputError(code, f"{shown(path)}:{line}: {complaint}\n  {source}", hint)
+    return InputError(code, f"{display_path(path)}:{line}: {complaint}\n  {source}", hint)
 
 
 def _folded(key: KeyPath) -> KeyPath:

@@ -19,17 +19,17 @@ from typing import IO
 
 import attrs
 
-from tfrecipe.archive.faults import ArchiveError
+from tfrecipe.archive.compression import decompressed, file_blocks
+from tfrecipe.archive.errors import ArchiveError
 from tfrecipe.archive.pack import plain_member
-from tfrecipe.archive.streams import decompressed, file_blocks
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import CheckError, FetchError, InputError
-from tfrecipe.events import Task
 from tfrecipe.files import CHUNK
-from tfrecipe.schema.structure import converter, unstructure
-from tfrecipe.share.project import Content, Link
+from tfrecipe.reporter import Task
+from tfrecipe.schema.converter import converter, unstructure
+from tfrecipe.share.project_files import Content, Link
 from tfrecipe.share.signing import Statement
-from tfrecipe.text import shown
+from tfrecipe.text import display_path
 
 FORMAT = 1
 INDEX, _SEAL = "tfrecipe-bundle.json", "tfrecipe-bundle.sha256"
@@ -83,7 +83,9 @@ def _member(name: str, content: Content) -> Iterator[bytes]:
             if name.startswith(DOWNLOADS) and digest.hexdigest() != content.name:
                 raise CheckError("damaged-store", f"{content} is damaged", "Run `tfrecipe verify --repair`.")
             if file.tell() != size:
-                raise FetchError("hash-mismatch", f"{shown(content)} changed while it was read", "Try again.")
+                raise FetchError(
+                    "hash-mismatch", f"{display_path(content)} changed while it was read", "Try again."
+                )
     yield bytes(-size % tarfile.BLOCKSIZE)
 
 
@@ -116,7 +118,7 @@ def verified_index(path: Path, task: Task) -> Index:
             digest.update(chunk)
             task.progress(file.tell(), size)
         if file.read() != _ending(digest.hexdigest()):
-            message = f"the bundle {shown(path)} is damaged or incomplete"
+            message = f"the bundle {display_path(path)} is damaged or incomplete"
             raise FetchError("hash-mismatch", message, "Nothing was imported. Copy it again.")
     try:
         with tarfile.open(path, "r:") as tar:
@@ -127,9 +129,9 @@ def verified_index(path: Path, task: Task) -> Index:
             return converter.structure(data, Index)
     except (tarfile.TarError, ValueError, KeyError, TypeError, RecursionError, ExceptionGroup) as error:
         raise bad_bundle(path, "its index cannot be read") from error
-    message = f"{shown(path)} has format {data['format']}, and this tfrecipe reads up to {FORMAT}"
+    message = f"{display_path(path)} has format {data['format']}, and this tfrecipe reads up to {FORMAT}"
     raise InputError("newer-format", message, "Upgrade tfrecipe. Nothing was imported.")
 
 
 def bad_bundle(path: Path, reason: str) -> FetchError:
-    return FetchError("bad-bundle", f"cannot import {shown(path)}: {reason}", "Ask for a new bundle.")
+    return FetchError("bad-bundle", f"cannot import {display_path(path)}: {reason}", "Ask for a new bundle.")

@@ -12,13 +12,13 @@ from pathlib import Path
 import attrs
 
 from tfrecipe.errors import FetchError, redacted
-from tfrecipe.schema.structure import converter, unstructure
-from tfrecipe.share.results import publish_result
+from tfrecipe.net.http import HttpClient
+from tfrecipe.net.mirrors import Mirrors
+from tfrecipe.schema.converter import converter, unstructure
+from tfrecipe.share.entry_archive import publish_result
 from tfrecipe.share.signing import Statement
 from tfrecipe.sources.base import Caches, Context
 from tfrecipe.sources.download import Download
-from tfrecipe.sources.mirrors import Mirrors
-from tfrecipe.sources.network import Network
 from tfrecipe.store.store import Entry
 
 FORMAT = 1
@@ -57,7 +57,7 @@ class _Offer:
 
 
 class SignedCaches(Caches):
-    def __init__(self, network: Network, mirrors: Mirrors) -> None:
+    def __init__(self, network: HttpClient, mirrors: Mirrors) -> None:
         self._settings, self._reporter, self._mirrors = network.settings, network.reporter, mirrors
         self._offers: dict[str, _Offer | None] = {}
         self._refused: set[tuple[str, str]] = set()

@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import InputError
-from tfrecipe.schema.values import NodeName
-from tfrecipe.text import shown
+from tfrecipe.schema.types import NodeName
+from tfrecipe.text import display_path
 
 _PREFIX = "ed25519:"
 
@@ -66,7 +66,7 @@ class Signer:
             descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         except FileExistsError:
             hint = "Choose another name. A key that is replaced cannot be had again."
-            raise InputError("exists", f"{shown(file)} exists already", hint) from None
+            raise InputError("exists", f"{display_path(file)} exists already", hint) from None
         with open(descriptor, "wb") as output:
             output.write(pem)
         return cls(secret)
@@ -77,11 +77,15 @@ class Signer:
         try:
             secret = serialization.load_pem_private_key(file.read_bytes(), None)
         except OSError as error:
-            raise InputError("bad-key", f"cannot read {shown(file)}: {error.strerror}", hint) from error
+            raise InputError(
+                "bad-key", f"cannot read {display_path(file)}: {error.strerror}", hint
+            ) from error
         except (ValueError, TypeError, UnsupportedAlgorithm):
             secret = None
         if not isinstance(secret, Ed25519PrivateKey):
-            raise InputError("bad-key", f"{shown(file)} is no Ed25519 secret key without a passphrase", hint)
+            raise InputError(
+                "bad-key", f"{display_path(file)} is no Ed25519 secret key without a passphrase", hint
+            )
         return cls(secret)
 
     @property

@@ -10,12 +10,12 @@ import attrs
 
 from tfrecipe.config import Settings
 from tfrecipe.errors import CheckError
-from tfrecipe.events import Reporter
 from tfrecipe.lockfile.model import Node
-from tfrecipe.sources.index import Index
-from tfrecipe.sources.mirrors import Mirrors
-from tfrecipe.sources.network import Network
-from tfrecipe.store.store import Draft, Entry, Store
+from tfrecipe.net.http import HttpClient
+from tfrecipe.net.mirrors import Mirrors
+from tfrecipe.net.simple_index import Index
+from tfrecipe.reporter import Reporter
+from tfrecipe.store.store import Entry, StagingDir, Store
 
 P = TypeVar("P")
 
@@ -36,7 +36,7 @@ class Context:
     settings: Settings
     reporter: Reporter
     store: Store
-    network: Network
+    network: HttpClient
     index: Index
     mirrors: Mirrors
     caches: Caches
@@ -56,12 +56,12 @@ class Context:
 @contextmanager
 def without_retries(context: Context) -> Iterator[Context]:
     """Give a context that tries each request once, for finding out what else is missing after a failure."""
-    with closing(Network(attrs.evolve(context.settings, retries=0), context.reporter)) as network:
+    with closing(HttpClient(attrs.evolve(context.settings, retries=0), context.reporter)) as network:
         yield attrs.evolve(context, network=network, index=Index(network, context.store))
 
 
 @attrs.frozen(kw_only=True)
-class Pinning:
+class PinOptions:
     """The terms on which a lock is being made."""
 
     context: Context
@@ -69,13 +69,13 @@ class Pinning:
     checking: bool = False
     allow_pending: bool = False
 
-    def about_to_ask(self, reason: str) -> None:
+    def raise_if_check_only(self, reason: str) -> None:
         """Call this before any work that only a stale lock calls for."""
         if self.checking:
             raise CheckError("stale-lock", reason)
 
 
-class Input(Protocol):
+class Fetchable(Protocol):
     """Something to bring into the store before a source can be laid out."""
 
     @property
@@ -102,19 +102,19 @@ class Input(Protocol):
 
 
 @attrs.frozen
-class Placement:
+class UnpackTarget:
     """Where a source is laid out, for which node, and with which of its needs made."""
 
-    draft: Draft
+    draft: StagingDir
     name: str
     node: Node
     needs: Mapping[str, Entry]
 
 
 class SourceKind(Generic[P]):
-    def inputs(self, pin: P, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: P, context: Context) -> Sequence[Fetchable]:
         return ()
 
-    def lay_out(self, pin: P, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: P, placement: UnpackTarget, context: Context) -> None:
         """Fill the draft's empty folder. All inputs are in the store by now."""
         raise NotImplementedError

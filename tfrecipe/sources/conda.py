@@ -6,19 +6,19 @@ from functools import partial
 from tfrecipe.config import Settings
 from tfrecipe.lockfile.pins import CondaFile, CondaPin
 from tfrecipe.prefix.conda import install_conda
-from tfrecipe.prefix.layouts import lay_out
-from tfrecipe.sources.base import Context, Input, Placement, SourceKind
+from tfrecipe.prefix.toolchains import normalize_toolchain
+from tfrecipe.sources.base import Context, Fetchable, SourceKind, UnpackTarget
 from tfrecipe.sources.download import Download
-from tfrecipe.store.paths import DEPS
+from tfrecipe.store.placeholder import DEPS
 
 
 class CondaSource(SourceKind[CondaPin]):
-    def inputs(self, pin: CondaPin, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: CondaPin, context: Context) -> Sequence[Fetchable]:
         return [conda_download(file, context.settings) for file in pin.files]
 
-    def lay_out(self, pin: CondaPin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: CondaPin, placement: UnpackTarget, context: Context) -> None:
         install_conda(pin.files, placement.draft.path, f"{DEPS}/{placement.name}", context.store)
-        lay_out(placement.draft.path, placement.node.role)
+        normalize_toolchain(placement.draft.path, placement.node.role)
 
 
 def channel_url(settings: Settings) -> str:

@@ -10,9 +10,9 @@ import attrs
 
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import FetchError, redacted
-from tfrecipe.sources import origins
-from tfrecipe.sources.network import TransferError, local_path
-from tfrecipe.sources.transfer import Transfer, WrongBytesError
+from tfrecipe.net.http import TransferError, local_path
+from tfrecipe.net.transfer import Transfer, WrongBytesError
+from tfrecipe.sources import url_history
 from tfrecipe.store.store import Store
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Download:
                 self._fetch_from(self.mirrors(), self.headers, context)
             if not self.from_registry:
                 _mark_if_by_hand(self.sha256, self.mirrors(), self.manual, store)
-                origins.remember(self.sha256, self.mirrors(), store)
+                url_history.remember(self.sha256, self.mirrors(), store)
         return store.download(self.sha256)
 
     def fetch_by_hash(self, context: "Context") -> bool:
@@ -102,7 +102,7 @@ def mark_irreplaceable(sha256: Sha256, store: Store) -> None:
     store.mark("imported", sha256)
 
 
-def first_use(
+def fetch_and_trust(
     name: str, urls: Sequence[str], context: "Context", manual: str | None = None, size: int | None = None
 ) -> Path:
     """Download a file that has no hash yet. Its name in the store is its sha256."""
@@ -112,7 +112,7 @@ def first_use(
     if not transfer.is_measured and size is None:
         context.reporter.warn(f"the server stated no length for {name}, so it may have been cut short")
     _mark_if_by_hand(Sha256(file.name), urls, manual, context.store)
-    origins.remember(Sha256(file.name), urls, context.store)
+    url_history.remember(Sha256(file.name), urls, context.store)
     return file
 
 
@@ -129,7 +129,7 @@ def confirm(name: str, urls: Sequence[str], sha256: Sha256, size: int | None, co
             f"{name} has the sha256 of another URL, and cannot be fetched now to check that"
         )
     else:
-        origins.remember(sha256, urls, context.store)
+        url_history.remember(sha256, urls, context.store)
 
 
 def _obtain(

@@ -15,18 +15,18 @@ from tfrecipe.files import copy_tree
 from tfrecipe.lockfile.keys import key_of
 from tfrecipe.lockfile.pins import GitPin, Pin
 from tfrecipe.recipe.model import Component
-from tfrecipe.schema.values import GitLocation, GitRevision
-from tfrecipe.sources.base import Context, Input, Pinning, Placement, SourceKind
+from tfrecipe.schema.types import GitLocation, GitRevision
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
 from tfrecipe.sources.git_mirror import is_local, open_mirror
 from tfrecipe.sources.path import tree_hash
-from tfrecipe.store.store import Draft, Entry, Store
+from tfrecipe.store.store import Entry, StagingDir, Store
 
 
 class GitSource(SourceKind[GitPin]):
-    def inputs(self, pin: GitPin, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: GitPin, context: Context) -> Sequence[Fetchable]:
         return [_Checkout(pin)]
 
-    def lay_out(self, pin: GitPin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: GitPin, placement: UnpackTarget, context: Context) -> None:
         copy_tree(tree_entry(pin.tree, context.store).path, placement.draft.path)
 
 
@@ -63,7 +63,7 @@ class _Checkout:
         return None
 
     def fetch(self, context: Context) -> None:
-        def export(draft: Draft) -> None:
+        def export(draft: StagingDir) -> None:
             assert self.pin.commit
             with context.reporter.task("fetch", self.name):
                 _export(
@@ -78,7 +78,7 @@ class _Checkout:
             context.store.make(entry, export, {"commit": self.pin.commit})
 
 
-def pin_git(component: Component, previous: Pin | None, pinning: Pinning) -> GitPin:
+def pin_git(component: Component, previous: Pin | None, pinning: PinOptions) -> GitPin:
     assert component.git
     assert component.rev
     context = pinning.context
@@ -97,7 +97,7 @@ def pin_git(component: Component, previous: Pin | None, pinning: Pinning) -> Git
     pending = attrs.evolve(pin, pending=f"{url} could not be reached")
     if was_pending and pinning.checking:
         return pending
-    pinning.about_to_ask(f"{url} at {pin.rev} is not pinned yet")
+    pinning.raise_if_check_only(f"{url} at {pin.rev} is not pinned yet")
     try:
         with context.store.scratch() as scratch, context.reporter.task("fetch", _Checkout(pin).name):
             commit = _export(

@@ -13,7 +13,7 @@ import attrs
 from tfrecipe.archive.writer import TreeWriter
 from tfrecipe.digest import hash_bytes
 from tfrecipe.errors import FetchError, MachineError, redacted
-from tfrecipe.sandbox.lifeline import run_tied
+from tfrecipe.sandbox.supervisor import run_tied
 from tfrecipe.sources.base import Context
 
 # Set when tfrecipe is run from a git hook; they would point git at the user's repository.

@@ -15,14 +15,14 @@ from tfrecipe.digest import hash_file, hash_value
 from tfrecipe.errors import MachineError
 from tfrecipe.files import walk
 from tfrecipe.lockfile.pins import HostPin, Pin
-from tfrecipe.prefix.search import SYSTEM_PREFIXES
-from tfrecipe.prefix.vendor import macros
+from tfrecipe.prefix.nvidia import macros
+from tfrecipe.prefix.search_paths import SYSTEM_PREFIXES
 from tfrecipe.recipe.model import Component
-from tfrecipe.sources.base import Pinning
+from tfrecipe.sources.base import PinOptions
 
 
 @attrs.frozen
-class Found:
+class HostComponent:
     prefix: Path
     version: str | None
     # A hash that changes when the component is replaced.
@@ -46,11 +46,11 @@ class Found:
         return {"prefix": str(self.prefix), "version": self.version or "", "fingerprint": self.fingerprint}
 
 
-def pin_host(component: Component, previous: Pin | None, pinning: Pinning) -> HostPin:
+def pin_host(component: Component, previous: Pin | None, pinning: PinOptions) -> HostPin:
     return HostPin(prefix=str(component.prefix) if component.prefix else None, wanted=component.version)
 
 
-def probe_host(name: str, role: str | None, pin: HostPin) -> Found:
+def probe_host(name: str, role: str | None, pin: HostPin) -> HostComponent:
     probe = (role and roles()[role].probe) or Probe(programs=(name,))
     seen = []
     for found in _candidates(probe, pin, plain=role is None):
@@ -66,7 +66,7 @@ def probe_host(name: str, role: str | None, pin: HostPin) -> Found:
     )
 
 
-def _candidates(probe: Probe, pin: HostPin, plain: bool) -> Iterator[Found]:
+def _candidates(probe: Probe, pin: HostPin, plain: bool) -> Iterator[HostComponent]:
     prefixes = [Path(prefix) for prefix in ([pin.prefix] if pin.prefix else probe.prefixes)]
     searched = [*([] if pin.prefix else os.get_exec_path()), *(str(prefix / "bin") for prefix in prefixes)]
     minor = ".".join(map(str, versions.numbers(versions.named_version(pin.wanted or "") or "")[:2]))
@@ -85,10 +85,10 @@ def _candidates(probe: Probe, pin: HostPin, plain: bool) -> Iterator[Found]:
     for prefix in prefixes:
         yield from _read_headers(prefix, probe)
     if plain and prefixes and prefixes[0].is_dir() and not any(programs):
-        yield _with_files(Found(prefixes[0].resolve(), None, ""))
+        yield _with_files(HostComponent(prefixes[0].resolve(), None, ""))
 
 
-def _ask_program(program: Path, probe: Probe, pin: HostPin) -> Found | None:
+def _ask_program(program: Path, probe: Probe, pin: HostPin) -> HostComponent | None:
     try:
         answer = subprocess.run(
             [program, *probe.arguments], capture_output=True, stdin=subprocess.DEVNULL, timeout=60
@@ -101,16 +101,16 @@ def _ask_program(program: Path, probe: Probe, pin: HostPin) -> Found | None:
         inside = [Path(facts["prefix"], "bin", name) for name in (program.resolve().name, program.name)]
         program = next((path for path in inside if path.exists()), program)
     prefix = Path(facts.get("prefix") or pin.prefix or program.resolve().parent.parent).resolve()
-    return Found(prefix, facts.get("version"), hash_file(program), program)
+    return HostComponent(prefix, facts.get("version"), hash_file(program), program)
 
 
-def _read_headers(prefix: Path, probe: Probe) -> Iterator[Found]:
+def _read_headers(prefix: Path, probe: Probe) -> Iterator[HostComponent]:
     for header in (prefix / "include" / name for name in probe.headers):
         if version := macros(header, probe.macros):
-            yield Found(prefix.resolve(), version, hash_file(header))
+            yield HostComponent(prefix.resolve(), version, hash_file(header))
 
 
-def _with_files(found: Found) -> Found:
+def _with_files(found: HostComponent) -> HostComponent:
     """No one file speaks for a plain folder, so the sizes and times of all of them do."""
     if found.prefix in SYSTEM_PREFIXES:
         return found

@@ -8,20 +8,20 @@ from typing import Any
 from tfrecipe.files import reset_times
 from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import CondaPin, FilePin, Pin, PypiPin
-from tfrecipe.prefix.vendor import apply_update, arrange
+from tfrecipe.prefix.nvidia import apply_update, normalize_nvidia_tree
 from tfrecipe.recipe.model import Component
-from tfrecipe.sources import conda, git, host, image, path, pypi, url
-from tfrecipe.sources.base import Context, Input, Pinning, Placement, SourceKind
+from tfrecipe.sources import conda, git, host, oci, path, pypi, url
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
 from tfrecipe.sources.patches import apply_patches, patch_inputs
-from tfrecipe.store.store import Draft
+from tfrecipe.store.store import StagingDir
 
 # By a recipe's key. conda and PyPI components are pinned in groups, by `resolve`.
-PINNERS: dict[str, Callable[[Component, Pin | None, Pinning], Pin]] = {
+PINNERS: dict[str, Callable[[Component, Pin | None, PinOptions], Pin]] = {
     "urls": url.pin_url,
     "git": git.pin_git,
     "path": path.pin_path,
     "host": host.pin_host,
-    "image": image.pin_image,
+    "image": oci.pin_image,
     "sdist": pypi.pin_sdist,
 }
 # By a lock's `kind`.
@@ -34,7 +34,7 @@ _KINDS: dict[str, SourceKind[Any]] = {
     "pypi": pypi.PypiSource(),
     "sdist": pypi.SdistSource(),
     "host": SourceKind(),
-    "image": image.ImageSource(),
+    "image": oci.ImageSource(),
 }
 
 
@@ -45,23 +45,23 @@ def scratch_copy(name: str, node: Node, context: Context) -> Iterator[Path]:
         wanted.fetch(context)
     with context.store.scratch() as scratch:
         (tree := scratch / "tree").mkdir()
-        lay_out(Placement(Draft(tree), name, node, {}), context)
+        unpack_source(UnpackTarget(StagingDir(tree), name, node, {}), context)
         yield tree
 
 
-def inputs_of(node: Node, context: Context) -> list[Input]:
+def inputs_of(node: Node, context: Context) -> list[Fetchable]:
     own = [wanted for pin in node.sources for wanted in _KINDS[pin.kind].inputs(pin, context)]
     updates = [file for update in node.updates for file in url.UrlSource().inputs(update, context)]
     return [*own, *updates, *patch_inputs(node.patches, context)]
 
 
-def lay_out(placement: Placement, context: Context) -> None:
+def unpack_source(placement: UnpackTarget, context: Context) -> None:
     """The node's source, patched."""
     node, root = placement.node, placement.draft.path
     if node.source:
-        _KINDS[node.source.kind].lay_out(node.source, placement, context)
+        _KINDS[node.source.kind].unpack(node.source, placement, context)
     if isinstance(node.source, FilePin) and not node.build:
-        arrange(root, node.role)
+        normalize_nvidia_tree(root, node.role)
     for update in node.updates:
         with context.store.scratch() as scratch:
             (tree := scratch / "tree").mkdir()

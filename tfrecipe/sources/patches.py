@@ -4,24 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfrecipe import limits
-from tfrecipe.archive.diffs import normalized
-from tfrecipe.archive.patching import apply_patch
+from tfrecipe.archive.patch import apply_patch
+from tfrecipe.archive.unified_diff import normalized
 from tfrecipe.digest import hash_bytes
 from tfrecipe.errors import FetchError
 from tfrecipe.lockfile.pins import PatchPin, UrlPin
 from tfrecipe.recipe.model import Patch
-from tfrecipe.sources.base import Context, Input, Pinning
+from tfrecipe.sources.base import Context, Fetchable, PinOptions
 from tfrecipe.sources.url import UrlSource, earlier, filename_of, with_hash
-from tfrecipe.text import read_bytes, shown
+from tfrecipe.text import display_path, read_bytes
 
 
-def pin_patch(patch: Patch, previous: Sequence[PatchPin], pinning: Pinning) -> PatchPin:
+def pin_patch(patch: Patch, previous: Sequence[PatchPin], pinning: PinOptions) -> PatchPin:
     if patch.path:
         content = read_bytes(patch.path, "bad-recipe", limits.PATCH_BYTES)
         found = hash_bytes(normalized(content))
         if patch.sha256 not in (None, found, hash_bytes(content)):
             message = (
-                f"{shown(patch.path)} is not the pinned one: expected sha256 {patch.sha256}, found {found}"
+                f"{display_path(patch.path)} is not the pinned one: "
+                f"expected sha256 {patch.sha256}, found {found}"
             )
             raise FetchError("hash-mismatch", message, "Restore it, or change `sha256` if you trust it.")
         return PatchPin(
@@ -47,7 +48,7 @@ def _as_file(patch: Patch | PatchPin) -> UrlPin:
     return UrlPin(urls=patch.urls, filename=filename_of(patch.urls[0]), sha256=patch.sha256)
 
 
-def patch_inputs(patches: Sequence[PatchPin], context: Context) -> list[Input]:
+def patch_inputs(patches: Sequence[PatchPin], context: Context) -> list[Fetchable]:
     return [file for patch in patches if patch.urls for file in UrlSource().inputs(_as_file(patch), context)]
 
 
@@ -63,6 +64,6 @@ def _content(patch: PatchPin, context: Context) -> bytes:
     path = context.absolute(patch.path)
     content = normalized(read_bytes(path, "bad-recipe", limits.PATCH_BYTES))
     if (found := hash_bytes(content)) != patch.sha256:
-        message = f"{shown(path)} changed after it was locked: expected {patch.sha256}, found {found}"
+        message = f"{display_path(path)} changed after it was locked: expected {patch.sha256}, found {found}"
         raise FetchError("hash-mismatch", message, "Run the command again.")
     return content

@@ -9,29 +9,29 @@ from tfrecipe.errors import FetchError
 from tfrecipe.files import copy_tree, walk
 from tfrecipe.lockfile.pins import FolderPin, LocalFilePin, Pin
 from tfrecipe.recipe.model import Component
-from tfrecipe.schema.values import FileName
-from tfrecipe.sources.base import Context, Input, Pinning, Placement, SourceKind
+from tfrecipe.schema.types import FileName
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
 from tfrecipe.sources.download import Download
 from tfrecipe.sources.url import place_file, unpacks
 from tfrecipe.stamps import observe
-from tfrecipe.text import shown
+from tfrecipe.text import display_path
 
 # Tools leave these beside sources. With them, no two checkouts would hash the same.
 _LITTER = {".git", ".hg", ".svn", "__pycache__", ".DS_Store", ".ipynb_checkpoints"}
 
 
 class LocalFileSource(SourceKind[LocalFilePin]):
-    def inputs(self, pin: LocalFilePin, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: LocalFilePin, context: Context) -> Sequence[Fetchable]:
         assert pin.sha256
         url = context.absolute(pin.path).as_uri()
         return [Download(name=pin.filename, sha256=pin.sha256, size=pin.size, mirrors=lambda: [url])]
 
-    def lay_out(self, pin: LocalFilePin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: LocalFilePin, placement: UnpackTarget, context: Context) -> None:
         place_file(pin, placement, context)
 
 
 class FolderSource(SourceKind[FolderPin]):
-    def lay_out(self, pin: FolderPin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: FolderPin, placement: UnpackTarget, context: Context) -> None:
         folder, copy = context.absolute(pin.path), placement.draft.path
         copy_tree(folder, copy, _skipper(folder, pin.exclude, context))
         # An empty folder is not pinned, as git keeps none, so no build may come to rely on one.
@@ -42,7 +42,9 @@ class FolderSource(SourceKind[FolderPin]):
                 path.rmdir()
         # The copy is what gets built, so the copy is what is verified.
         if (found := tree_hash(copy)) != pin.tree:
-            message = f"{shown(folder)} changed after it was locked: expected {pin.tree}, found {found}"
+            message = (
+                f"{display_path(folder)} changed after it was locked: expected {pin.tree}, found {found}"
+            )
             raise FetchError("hash-mismatch", message, "Run the command again.")
 
 
@@ -83,7 +85,7 @@ def _observed_names(folder: Path, skip: Callable[[str], bool]) -> Iterator[str]:
         yield name
 
 
-def pin_path(component: Component, previous: Pin | None, pinning: Pinning) -> FolderPin | LocalFilePin:
+def pin_path(component: Component, previous: Pin | None, pinning: PinOptions) -> FolderPin | LocalFilePin:
     path, context = component.path, pinning.context
     assert path
     pin: FolderPin | LocalFilePin
@@ -101,6 +103,8 @@ def pin_path(component: Component, previous: Pin | None, pinning: Pinning) -> Fo
             unpack=unpacks(component, path.name),
         )
     if component.sha256 not in (None, found):
-        message = f"{shown(path)} is not the pinned one: expected sha256 {component.sha256}, found {found}"
+        message = (
+            f"{display_path(path)} is not the pinned one: expected sha256 {component.sha256}, found {found}"
+        )
         raise FetchError("hash-mismatch", message, "Restore it, or change `sha256` if you trust it.")
     return pin

@@ -13,22 +13,22 @@ from tfrecipe.lockfile.pins import Pin, PypiPin, SdistPin
 from tfrecipe.prefix.overlay import overlay
 from tfrecipe.prefix.wheels import installed_wheel, installed_wheels_of
 from tfrecipe.recipe.model import Component
-from tfrecipe.schema.values import FileName
-from tfrecipe.sources.base import Context, Input, Pinning, Placement, SourceKind
-from tfrecipe.sources.download import Download, first_use
+from tfrecipe.schema.types import FileName
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
+from tfrecipe.sources.download import Download, fetch_and_trust
 from tfrecipe.sources.url import lay_out_file
-from tfrecipe.text import listed
+from tfrecipe.text import format_list
 
 
 class PypiSource(SourceKind[PypiPin]):
     """The closure's sdists are built by nodes of their own, which are this node's needs."""
 
-    def inputs(self, pin: PypiPin, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: PypiPin, context: Context) -> Sequence[Fetchable]:
         return [
             pypi_download(f.project, f.filename, f.sha256, f.size, context) for f in pin.files if f.is_wheel
         ]
 
-    def lay_out(self, pin: PypiPin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: PypiPin, placement: UnpackTarget, context: Context) -> None:
         store = context.store
         for file in pin.files:
             if file.is_wheel:
@@ -42,20 +42,20 @@ class PypiSource(SourceKind[PypiPin]):
 
 
 class SdistSource(SourceKind[SdistPin]):
-    def inputs(self, pin: SdistPin, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: SdistPin, context: Context) -> Sequence[Fetchable]:
         assert pin.sha256
         return [pypi_download(pin.project, pin.filename, pin.sha256, pin.size, context)]
 
-    def lay_out(self, pin: SdistPin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: SdistPin, placement: UnpackTarget, context: Context) -> None:
         lay_out_file(pin, placement.draft.path, context)
 
 
-def pin_sdist(component: Component, previous: Pin | None, pinning: Pinning) -> SdistPin:
+def pin_sdist(component: Component, previous: Pin | None, pinning: PinOptions) -> SdistPin:
     """The newest sdist that fits, as a source tree that can be patched."""
     assert component.sdist
     if isinstance(previous, SdistPin) and previous.spec == component.sdist:
         return previous
-    pinning.about_to_ask(f"the sdist of {component.sdist} is not pinned yet")
+    pinning.raise_if_check_only(f"the sdist of {component.sdist} is not pinned yet")
     context, requirement = pinning.context, Requirement(component.sdist)
     project = canonicalize_name(requirement.name)
     files = {}
@@ -64,14 +64,14 @@ def pin_sdist(component: Component, previous: Pin | None, pinning: Pinning) -> S
             if not file.yanked or is_exact(requirement.specifier):
                 files[parse_sdist_filename(file.filename)[1]] = file
     if not (version := max(requirement.specifier.filter(files), default=None)):
-        offered = listed(map(str, sorted(files, reverse=True))) or "none"
+        offered = format_list(map(str, sorted(files, reverse=True))) or "none"
         message = f"the index has no sdist for {requirement}; it has {offered}"
         raise ConflictError("pypi-conflict", message, "Correct `sdist`.")
     file = files[version]
     return SdistPin(
         project=FileName(project),
         filename=FileName(file.filename),
-        sha256=Sha256(file.sha256 or first_use(file.filename, [file.url], context).name),
+        sha256=Sha256(file.sha256 or fetch_and_trust(file.filename, [file.url], context).name),
         size=file.size,
         spec=component.sdist,
     )

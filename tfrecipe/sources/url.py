@@ -14,17 +14,17 @@ from tfrecipe.errors import FetchError
 from tfrecipe.files import copy_file
 from tfrecipe.lockfile.pins import FilePin, Pin, UrlPin
 from tfrecipe.recipe.model import Component, Update
-from tfrecipe.schema.values import FileName
-from tfrecipe.sources.base import Context, Input, Pinning, Placement, SourceKind
-from tfrecipe.sources.download import Download, confirm, first_use
-from tfrecipe.sources.origins import doubtful
-from tfrecipe.sources.sealing import SealingWriter
+from tfrecipe.schema.types import FileName
+from tfrecipe.sources.archive_manifest import SealingWriter
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
+from tfrecipe.sources.download import Download, confirm, fetch_and_trust
+from tfrecipe.sources.url_history import urls_to_recheck
 
 _LONGEST_NAME = 255
 
 
 class UrlSource(SourceKind[UrlPin]):
-    def inputs(self, pin: UrlPin, context: Context) -> Sequence[Input]:
+    def inputs(self, pin: UrlPin, context: Context) -> Sequence[Fetchable]:
         assert pin.sha256
         return [
             Download(
@@ -37,11 +37,11 @@ class UrlSource(SourceKind[UrlPin]):
             )
         ]
 
-    def lay_out(self, pin: UrlPin, placement: Placement, context: Context) -> None:
+    def unpack(self, pin: UrlPin, placement: UnpackTarget, context: Context) -> None:
         place_file(pin, placement, context)
 
 
-def place_file(pin: FilePin, placement: Placement, context: Context) -> None:
+def place_file(pin: FilePin, placement: UnpackTarget, context: Context) -> None:
     node, draft = placement.node, placement.draft
     stays_as_it_is = not (node.build or node.patches or node.updates or node.role in NVIDIA_ROLES)
     lay_out_file(
@@ -74,7 +74,7 @@ def unpacks(component: Component, filename: str) -> bool:
     return not filename.endswith(".whl") if component.unpack is None else component.unpack
 
 
-def pin_url(component: Component, previous: Pin | None, pinning: Pinning) -> UrlPin:
+def pin_url(component: Component, previous: Pin | None, pinning: PinOptions) -> UrlPin:
     old = previous if isinstance(previous, UrlPin) else None
     names = [filename_of(url) for url in component.urls]
     filename = old.filename if old and old.filename in names else names[0]
@@ -89,7 +89,7 @@ def pin_url(component: Component, previous: Pin | None, pinning: Pinning) -> Url
     return with_hash(pin, old, pinning)
 
 
-def pin_update(update: Update, previous: Sequence[UrlPin], pinning: Pinning) -> UrlPin:
+def pin_update(update: Update, previous: Sequence[UrlPin], pinning: PinOptions) -> UrlPin:
     pin = UrlPin(
         urls=update.urls,
         filename=filename_of(update.urls[0]),
@@ -108,11 +108,11 @@ def earlier(pin: UrlPin, previous: Iterable[UrlPin]) -> UrlPin | None:
     return max(sharing, key=lambda old: bool(set(old.urls) & set(pin.urls)), default=None)
 
 
-def with_hash(pin: UrlPin, old: UrlPin | None, pinning: Pinning) -> UrlPin:
+def with_hash(pin: UrlPin, old: UrlPin | None, pinning: PinOptions) -> UrlPin:
     """Complete a pin from the last lock while one of its URLs remains, and else by trusting first use."""
     if pin.sha256 and not pinning.checking and not pin.manual:
         locked = old.urls if old and old.sha256 == pin.sha256 else ()
-        if new := doubtful(pin.urls, pin.sha256, locked, pinning.context.store):
+        if new := urls_to_recheck(pin.urls, pin.sha256, locked, pinning.context.store):
             confirm(pin.filename, new, pin.sha256, pin.size, pinning.context)
     if old and not pin.sha256 and not set(old.urls) & set(pin.urls):
         old = None
@@ -124,9 +124,9 @@ def with_hash(pin: UrlPin, old: UrlPin | None, pinning: Pinning) -> UrlPin:
     pending = attrs.evolve(pin, pending=f"{pin.filename} could not be downloaded to be hashed")
     if was_pending and pinning.checking:
         return pending
-    pinning.about_to_ask(f"{pin.filename} has no hash yet")
+    pinning.raise_if_check_only(f"{pin.filename} has no hash yet")
     try:
-        file = first_use(pin.filename, pin.urls, pinning.context, pin.manual, pin.size)
+        file = fetch_and_trust(pin.filename, pin.urls, pinning.context, pin.manual, pin.size)
     except FetchError as error:
         if was_pending or pinning.allow_pending:
             return pending

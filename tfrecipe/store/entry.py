@@ -81,7 +81,7 @@ class Entry:
 
 
 @attrs.frozen
-class Draft:
+class StagingDir:
     """A result being made. `known` collects, by inode, those of its files that are sealed already."""
 
     path: Path

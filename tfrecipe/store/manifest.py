@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfrecipe.files import CHUNK, walk
-from tfrecipe.store.paths import DEPS
+from tfrecipe.store.placeholder import DEPS
 
 FILE, PROGRAM, LINK, FOLDER = "file", "program", "link", "folder"
 

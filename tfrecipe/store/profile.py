@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tfrecipe.digest import hash_bytes
-from tfrecipe.store.access import user_id
-from tfrecipe.store.presence import host_name
+from tfrecipe.store.lease import host_name
+from tfrecipe.store.permissions import user_id
 from tfrecipe.store.store import Store
 
 

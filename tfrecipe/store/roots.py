@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tfrecipe.store.access import make_folder
-from tfrecipe.store.presence import PREFIX, Presence, holder_of
-from tfrecipe.store.tickets import HELD, OnWait, Tickets
+from tfrecipe.store.lease import PREFIX, ProcessLease, holder_of
+from tfrecipe.store.lock import HELD, OnWait, StoreLock
+from tfrecipe.store.permissions import make_folder
 
 _GATE = "gc"
 
@@ -24,20 +24,20 @@ class LiveRoots:
 
     def __init__(self, home: Path, on_wait: OnWait = lambda holder, seconds: None) -> None:
         self._home, self._on_wait = home, on_wait
-        self._presence: Presence | None = None
+        self._presence: ProcessLease | None = None
         self._tokens: set[str] = set()
         self._unwritten: list[str] = []
         self._read_only = False
         self._adding = threading.RLock()
 
     @property
-    def presence(self) -> Presence:
+    def presence(self) -> ProcessLease:
         with self._adding:
             if self._presence is None:
                 top, locks = os.stat(self._home), self._home / "locks"
                 make_folder(locks, top, common=True)
                 make_folder(locks / HELD, top, common=True)
-                self._presence = Presence(locks)
+                self._presence = ProcessLease(locks)
             return self._presence
 
     def add(self, *tokens: str) -> None:
@@ -50,7 +50,7 @@ class LiveRoots:
             if self._presence or os.path.exists(self._home / "format"):
                 try:
                     self.presence.append(os.fsencode("\0".join(["", *self._unwritten, ""])))
-                    Tickets(self.presence).wait_for(_GATE, self._on_wait)
+                    StoreLock(self.presence).wait_for(_GATE, self._on_wait)
                     self._unwritten.clear()
                 except OSError as error:
                     self._read_only = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -58,7 +58,7 @@ class LiveRoots:
     @contextmanager
     def frozen(self) -> Iterator[set[str]]:
         """The tokens of all live processes. None can use a new one before the block ends."""
-        with Tickets(self.presence).held(_GATE, self._on_wait):
+        with StoreLock(self.presence).held(_GATE, self._on_wait):
             tokens = set()
             for name in self._sweep():
                 # A process's drafts are named for it.
@@ -76,7 +76,7 @@ class LiveRoots:
                     live.append(name)
                 else:
                     (presence.folder / name).unlink(missing_ok=True)
-        Tickets(presence).sweep()
+        StoreLock(presence).sweep()
         return live
 
     def hand_over(self) -> None:

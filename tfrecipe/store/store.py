@@ -29,19 +29,19 @@ from pathlib import Path
 
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import InputError, MachineError, StoppedError
-from tfrecipe.events import Reporter
 from tfrecipe.files import remove_tree, sync_path, write_atomically
 from tfrecipe.lockfile.keys import Key
-from tfrecipe.store.access import READABLE, make_folder, user_id
-from tfrecipe.store.contents import TRASH
-from tfrecipe.store.entry import DAMAGED, MANIFEST, OUT, OUTLINE, RECORD, USES, Draft, Entry, outline_of
+from tfrecipe.reporter import Reporter
+from tfrecipe.store.entry import DAMAGED, MANIFEST, OUT, OUTLINE, RECORD, USES, Entry, StagingDir, outline_of
+from tfrecipe.store.fsync import sync_paths
+from tfrecipe.store.inventory import TRASH
+from tfrecipe.store.lease import LEASE_SECONDS, Holder, holder_of, host_name
+from tfrecipe.store.lock import StoreLock
 from tfrecipe.store.manifest import LINK, seal
-from tfrecipe.store.presence import LEASE_SECONDS, Holder, holder_of, host_name
+from tfrecipe.store.permissions import READABLE, make_folder, user_id
 from tfrecipe.store.roots import LiveRoots
-from tfrecipe.store.syncing import sync_paths
-from tfrecipe.store.tickets import Tickets
 
-__all__ = ["Draft", "Entry", "Store"]
+__all__ = ["Entry", "StagingDir", "Store"]
 
 FORMAT = 1
 _COMMON = (
@@ -175,7 +175,7 @@ class Store:
     def log(self, entry: Entry) -> Path:
         return self.home / "logs" / f"{entry.folder.name}.log"
 
-    def make(self, entry: Entry, fill: Callable[[Draft], None], record: Mapping[str, object]) -> bool:
+    def make(self, entry: Entry, fill: Callable[[StagingDir], None], record: Mapping[str, object]) -> bool:
         """Publish what `fill` writes, unless the entry is there. Returns whether this call made it."""
         if entry.exists():
             return False
@@ -190,7 +190,7 @@ class Store:
                 staging.mkdir()
                 if entry.exists():
                     return False
-                (draft := Draft(staging / OUT)).path.mkdir()
+                (draft := StagingDir(staging / OUT)).path.mkdir()
                 with self.watching() as uses:
                     fill(draft)
                 _finish(draft, record, uses)
@@ -236,7 +236,7 @@ class Store:
         _ = self._top
         self.roots.add(name)
         self._refuse_if_given_up()
-        tickets = Tickets(self.roots.presence)
+        tickets = StoreLock(self.roots.presence)
         with tickets.held(name, lambda holder, seconds: self._waiting(subject, holder, seconds)) as dead:
             yield dead
 
@@ -259,7 +259,7 @@ class Store:
             self.reporter.note(f"waiting for other work on {subject}{who}")
 
 
-def _finish(draft: Draft, record: Mapping[str, object], uses: set[str]) -> None:
+def _finish(draft: StagingDir, record: Mapping[str, object], uses: set[str]) -> None:
     """Seal a draft, describe it, and get all of that onto the disk."""
     staging, manifest = draft.path.parent, seal(draft.path, draft.known)
     notes = {

@@ -9,12 +9,12 @@ from tfrecipe.build.shell import Shell
 from tfrecipe.catalog import read_data
 from tfrecipe.errors import BuildError
 from tfrecipe.lockfile.builds import BazelBuild
-from tfrecipe.prefix.search import Root, java_home
-from tfrecipe.schema.values import expand_deps
+from tfrecipe.prefix.search_paths import Root, java_home
+from tfrecipe.schema.types import expand_deps
 from tfrecipe.sources.bazel.declarations import declarations_below
+from tfrecipe.sources.bazel.download_log import logged_downloads, mentioned_downloads
 from tfrecipe.sources.bazel.externals import Externals
-from tfrecipe.sources.bazel.needed import remember_needed
-from tfrecipe.sources.bazel.requests import logged_downloads, mentioned_downloads
+from tfrecipe.sources.bazel.needed_downloads import remember_needed
 from tfrecipe.versions import matches, numbers
 
 # Bazel gives each action its own.

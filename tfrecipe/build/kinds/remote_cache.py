@@ -12,10 +12,10 @@ from tfrecipe.build.shell import Shell
 from tfrecipe.build.workspace import Workspace
 from tfrecipe.catalog import read_data
 from tfrecipe.lockfile.keys import remote_cache_key
-from tfrecipe.sandbox.job import NONE
-from tfrecipe.schema.structure import converter
-from tfrecipe.sources.network import Network
-from tfrecipe.text import counted
+from tfrecipe.net.http import HttpClient
+from tfrecipe.sandbox.command import NONE
+from tfrecipe.schema.converter import converter
+from tfrecipe.text import pluralize
 from tfrecipe.versions import numbers
 
 _SOCKET, _PORT = "remote-cache.socket", 8780
@@ -87,10 +87,10 @@ def remote_cache(shell: Shell, version: tuple[int, ...]) -> Iterator[Access]:
     if not url or not workspace.may_open or (settings.offline and not context.only_inputs_offline):
         yield Access()
         return
-    from tfrecipe.build.relay import Relay
+    from tfrecipe.build.kinds.cache_proxy import Relay
 
     spelling, space = spelling_for(version), remote_cache_key(workspace.step.inputs)
-    network = Network(attrs.evolve(settings, offline=False), context.reporter)
+    network = HttpClient(attrs.evolve(settings, offline=False), context.reporter)
     relay = Relay(url, space, settings.bazel_remote_upload, network)
     with ExitStack() as stack:
         stack.callback(network.close)
@@ -111,7 +111,7 @@ def remote_cache(shell: Shell, version: tuple[int, ...]) -> Iterator[Access]:
         context.reporter.note(f"{name}: the build can {use} Bazel's remote cache, {public}{space}/")
         yield _access(spelling, socket, workspace)
         if relay.hits or relay.uploads:
-            sums = f"gave {counted(relay.hits, 'result')} and took {relay.uploads}"
+            sums = f"gave {pluralize(relay.hits, 'result')} and took {relay.uploads}"
             context.reporter.note(f"{name}: Bazel's remote cache {sums}")
 
 

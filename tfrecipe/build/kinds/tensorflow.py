@@ -2,12 +2,12 @@
 
 import shlex
 
+from tfrecipe.build.env import march_flags
 from tfrecipe.build.kinds.bazel import Bazel
-from tfrecipe.build.kinds.configure import Configuration
-from tfrecipe.build.kinds.pip_repositories import override_flags
-from tfrecipe.build.kinds.toolkit import Toolkit, merged_toolkit
+from tfrecipe.build.kinds.cuda_root import Toolkit, merged_toolkit
+from tfrecipe.build.kinds.tf_configure import Configuration
+from tfrecipe.build.kinds.tf_pip_override import override_flags
 from tfrecipe.build.shell import Shell
-from tfrecipe.build.variables import march_flags
 from tfrecipe.build.workspace import Workspace
 from tfrecipe.catalog.eras import Era, read_checkout, require_buildable
 from tfrecipe.lockfile.builds import TensorflowBuild

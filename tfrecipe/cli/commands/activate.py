@@ -6,13 +6,13 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from tfrecipe.api.using import enter
+from tfrecipe.api.environment import enter
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
 from tfrecipe.cli.summaries import print_script
-from tfrecipe.environment.entering import changes
 from tfrecipe.environment.shells import INTERACTIVE, SHELLS, activation_script
+from tfrecipe.environment.variables import changes
 
 EXAMPLES = """\
 eval "$(tfrecipe activate lab)"

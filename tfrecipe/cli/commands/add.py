@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.packages import CONDA, PYPI, add
-from tfrecipe.cli import stacks
+from tfrecipe.api.edit.packages import CONDA, PYPI, add
+from tfrecipe.cli import stack_options
 from tfrecipe.cli.progress import reporting
 
 EXAMPLES = """\
@@ -17,11 +17,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("words", nargs="+", metavar="RECIPE|PACKAGE", help=text)
     parser.add_argument("--conda", action="store_true", help="from conda-forge, not from PyPI")
     parser.add_argument("--to", metavar="NAME", help="the component to hold them; it is made if need be")
-    stacks.add_then_lock(parser)
+    stack_options.add_then_lock(parser)
 
 
 def execute(arguments: Namespace) -> None:
-    path, specs = stacks.recipe_and_rest(arguments.words)
+    path, specs = stack_options.recipe_and_rest(arguments.words)
     with reporting() as reporter:
         result = add(path, specs, CONDA if arguments.conda else PYPI, arguments.to, arguments.lock, reporter)
-    stacks.print_edit(result, arguments.json)
+    stack_options.print_edit(result, arguments.json)

@@ -4,13 +4,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.bundling import bundle
+from tfrecipe.api.bundle import bundle
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import InputError
-from tfrecipe.recipe.places import project_recipes, shipped_recipes
-from tfrecipe.text import counted, human_size, shown
+from tfrecipe.recipe.discovery import project_recipes, shipped_recipes
+from tfrecipe.text import display_path, human_size, pluralize
 
 EXAMPLES = """\
 tfrecipe bundle lab lab.bundle
@@ -49,6 +49,8 @@ def execute(arguments: Namespace) -> None:
     if arguments.json:
         print_json(result)
     elif result.path:
-        contents = f"{counted(result.downloads, 'download')}, {counted(len(result.outputs), 'built output')}"
-        print(f"wrote {shown(result.path)}: {human_size(result.path.stat().st_size)}, {contents}")
+        contents = (
+            f"{pluralize(result.downloads, 'download')}, {pluralize(len(result.outputs), 'built output')}"
+        )
+        print(f"wrote {display_path(result.path)}: {human_size(result.path.stat().st_size)}, {contents}")
         print(f"sha256 {result.sha256}")

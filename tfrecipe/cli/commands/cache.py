@@ -3,11 +3,11 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.sharing import keygen, push
+from tfrecipe.api.cache import keygen, push
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
-from tfrecipe.text import counted, shown
+from tfrecipe.text import display_path, pluralize
 
 EXAMPLES = """\
 tfrecipe cache keygen ~/lab.key
@@ -42,7 +42,9 @@ def _keygen(arguments: Namespace) -> None:
     file = arguments.file.absolute()
     public = keygen(file)
     with reporting() as reporter:
-        reporter.note(f"wrote {shown(file)}; keep it secret. Readers add this to their `trusted_keys`:")
+        reporter.note(
+            f"wrote {display_path(file)}; keep it secret. Readers add this to their `trusted_keys`:"
+        )
     if arguments.json:
         print_json({"secret_key": file, "public_key": public})
     else:
@@ -64,5 +66,5 @@ def _push(arguments: Namespace) -> None:
     if arguments.json:
         print_json(result)
     else:
-        pushed, present = counted(len(result.pushed), "item"), len(result.present)
+        pushed, present = pluralize(len(result.pushed), "item"), len(result.present)
         print(f"Pushed {pushed} to {result.cache}" + (f", which had {present} already." if present else "."))

@@ -3,15 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.checking import CheckResult, check_recipe, check_words
-from tfrecipe.catalog.loading import catalog_of
+from tfrecipe.api.check import CheckResult, check_recipe, check_words
+from tfrecipe.catalog.loader import catalog_of
 from tfrecipe.catalog.model import REFUSE
-from tfrecipe.cli import stacks
+from tfrecipe.cli import stack_options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
 from tfrecipe.errors import CheckError
-from tfrecipe.recipe.places import find_recipe, project_recipes
-from tfrecipe.text import counted, listed
+from tfrecipe.recipe.discovery import find_recipe, project_recipes
+from tfrecipe.text import format_list, pluralize
 
 EXAMPLES = """\
 tfrecipe check tensorflow=1.8 cuda=9.1 --gpu K80
@@ -21,17 +21,19 @@ tfrecipe check lab cuda=10.0   # the recipe, if it had this
 
 def configure(parser: ArgumentParser) -> None:
     text = "a recipe, or words such as tensorflow=1.8 cuda=9.1; with both, the recipe as if it had them"
-    stacks.add_stack(parser, "RECIPE|NAME=VERSION", text)
+    stack_options.add_stack(parser, "RECIPE|NAME=VERSION", text)
 
 
 def execute(arguments: Namespace) -> None:
-    recipe, words = stacks.stack_in(arguments)
+    recipe, words = stack_options.stack_in(arguments)
     if words and not recipe:
         result = check_words(words, catalog_of(Path.cwd()), reporter := LineReporter())
         if own := project_recipes():
-            reporter.note(f"only these words were judged; for a recipe too, name it first: {listed(own)}")
+            reporter.note(
+                f"only these words were judged; for a recipe too, name it first: {format_list(own)}"
+            )
     elif words:
-        from tfrecipe.api.setting import text_with
+        from tfrecipe.api.edit.versions import text_with
 
         result = check_recipe(path := find_recipe(recipe), text_with(path, words))
     else:
@@ -39,7 +41,7 @@ def execute(arguments: Namespace) -> None:
     if not arguments.json:
         _print(result)
     if refusals := [finding for finding in result.findings if finding.level == REFUSE]:
-        message = f"this stack is refused by {counted(len({finding.rule for finding in refusals}), 'rule')}"
+        message = f"this stack is refused by {pluralize(len({finding.rule for finding in refusals}), 'rule')}"
         raise CheckError("refused", message, result=result)
     if arguments.json:
         print_json(result)

@@ -8,7 +8,7 @@ import shtab
 
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.parser import COMMANDS, parser_for
-from tfrecipe.recipe.places import shipped_recipes
+from tfrecipe.recipe.discovery import shipped_recipes
 
 EXAMPLES = """\
 eval "$(tfrecipe completion bash)"

@@ -4,9 +4,9 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.using import failed_job
+from tfrecipe.api.environment import failed_job
 from tfrecipe.cli import options
-from tfrecipe.cli.handover import become
+from tfrecipe.cli.exec import exec_or_fail
 
 EXAMPLES = """\
 tfrecipe debug lab tensorflow
@@ -29,4 +29,4 @@ def execute(arguments: Namespace) -> None:
         )
     os.chdir(job.folder)
     terminal = {"TERM": os.environ.get("TERM", "dumb"), "PS1": rf"({arguments.name}) \W$ "}
-    become([*job.launcher, *(arguments.command or ["bash", "--norc"])], job.variables | terminal)
+    exec_or_fail([*job.launcher, *(arguments.command or ["bash", "--norc"])], job.variables | terminal)

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.comparing import diff
+from tfrecipe.api.diff import diff
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 

@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from tfrecipe.api.doctoring import BUILD, RUN, doctor
+from tfrecipe.api.doctor import BUILD, RUN, doctor
+from tfrecipe.cli.findings import conclude, print_findings, print_rows
 from tfrecipe.cli.progress import reporting
-from tfrecipe.cli.verdicts import conclude, print_findings, print_rows
-from tfrecipe.diagnose.disks import Disk
-from tfrecipe.diagnose.host import Host
-from tfrecipe.text import counted, human_size
+from tfrecipe.diagnose.host.disks import Disk
+from tfrecipe.diagnose.host.probe import Host
+from tfrecipe.text import human_size, pluralize
 
 EXAMPLES = """\
 tfrecipe doctor
@@ -64,7 +64,7 @@ def _rows(host: Host) -> Iterator[tuple[str, str]]:
     yield "system", f"{host.distribution}, glibc {host.glibc or 'absent'}"
     yield (
         "CPU",
-        f"{host.cpu.name} ({host.cpu.level}), {counted(host.cores, 'core')}: {' '.join(host.cpu.features)}",
+        f"{host.cpu.name} ({host.cpu.level}), {pluralize(host.cores, 'core')}: {' '.join(host.cpu.features)}",
     )
     yield "memory", human_size(host.memory) + (f", and {human_size(host.swap)} of swap" if host.swap else "")
     yield "store", _disk(host.store)

@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.explaining import explain
+from tfrecipe.api.explain import explain
 from tfrecipe.cli.output import print_json
-from tfrecipe.diagnose.knowledge import ERROR
+from tfrecipe.diagnose.logs.rules import ERROR
 
 EXAMPLES = """\
 tfrecipe explain build.log

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.using import export
+from tfrecipe.api.environment import export
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting

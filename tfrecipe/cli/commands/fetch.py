@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.fetching import fetch
+from tfrecipe.api.fetch import fetch
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting

@@ -4,11 +4,11 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping
 
-from tfrecipe.api.upkeep import gc
+from tfrecipe.api.gc import gc
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
-from tfrecipe.environment.collect import Limits
-from tfrecipe.text import counted, human_size
+from tfrecipe.maintenance.gc import Limits
+from tfrecipe.text import human_size, pluralize
 
 EXAMPLES = """\
 tfrecipe gc
@@ -71,4 +71,4 @@ def execute(arguments: Namespace) -> None:
         print(f"{human_size(item.size):>9}  {item.kind:<10}  {item.path}")
     verb = "Would remove" if arguments.dry_run else "Removed"
     sizes = f"{human_size(result.freed)}, leaving {human_size(result.remaining)}"
-    print(f"{verb} {counted(len(result.removed), 'item')}, {sizes}.")
+    print(f"{verb} {pluralize(len(result.removed), 'item')}, {sizes}.")

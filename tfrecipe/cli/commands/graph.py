@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.comparing import graph
+from tfrecipe.api.diff import graph
 from tfrecipe.cli import options
-from tfrecipe.cli.drawings import FORMATS
+from tfrecipe.cli.graph_formats import FORMATS
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 

@@ -4,10 +4,10 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.importing import import_bundles, import_files
+from tfrecipe.api.import_ import import_bundles, import_files
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
-from tfrecipe.text import counted, shown
+from tfrecipe.text import display_path, pluralize
 
 EXAMPLES = """\
 tfrecipe import lab.bundle
@@ -33,23 +33,27 @@ def execute(arguments: Namespace) -> None:
         for file in files:
             if file.kept and not file.pinned_as:
                 reporter.warn(
-                    f"no lock here pins {shown(file.path)} (sha256 {file.sha256}); it was kept all the same"
+                    f"no lock here pins {display_path(file.path)} (sha256 {file.sha256}); "
+                    f"it was kept all the same"
                 )
     if arguments.json:
         print_json({"files": files, "bundles": bundles})
         return
     for bundle in bundles:
         contents = (
-            f"{counted(bundle.downloads, 'download')} and {counted(len(bundle.outputs), 'built output')}"
+            f"{pluralize(bundle.downloads, 'download')} and {pluralize(len(bundle.outputs), 'built output')}"
         )
-        print(f"Imported {contents}. Next: tfrecipe realize --offline {shlex.quote(shown(bundle.recipe))}")
+        print(
+            f"Imported {contents}. "
+            f"Next: tfrecipe realize --offline {shlex.quote(display_path(bundle.recipe))}"
+        )
     if not others:
         return
     for file in files:
         if file.pinned_as:
-            print(f"{shown(file.path)} is {file.pinned_as}")
+            print(f"{display_path(file.path)} is {file.pinned_as}")
     kept = sum(file.kept for file in files)
     print(
-        f"Imported {counted(kept, 'file')}"
+        f"Imported {pluralize(kept, 'file')}"
         + (f", and passed over {len(files) - kept} that no lock pins." if kept < len(files) else ".")
     )

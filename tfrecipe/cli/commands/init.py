@@ -4,14 +4,14 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.starting import copy_shipped, init
-from tfrecipe.catalog.loading import catalog_of
-from tfrecipe.cli import stacks
+from tfrecipe.api.edit.init import copy_shipped, init
+from tfrecipe.catalog.loader import catalog_of
+from tfrecipe.cli import stack_options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
 from tfrecipe.errors import InputError
-from tfrecipe.recipe.words import read_words
-from tfrecipe.text import shown
+from tfrecipe.recipe.stack_spec import read_words
+from tfrecipe.text import display_path
 
 EXAMPLES = """\
 tfrecipe init   # the newest official wheel for this machine
@@ -21,7 +21,7 @@ tfrecipe init --from tf1.8-cuda9.1
 
 
 def configure(parser: ArgumentParser) -> None:
-    stacks.add_stack(parser, "NAME=VERSION", "as much as you care about, such as tensorflow=1.12")
+    stack_options.add_stack(parser, "NAME=VERSION", "as much as you care about, such as tensorflow=1.12")
     parser.add_argument("--from", dest="shipped", metavar="NAME", help="copy a shipped recipe, with its lock")
     parser.add_argument("--name", help="the recipe's name in ./recipes, or a path that ends in .toml")
     parser.add_argument("--force", action="store_true", help="overwrite files that exist")
@@ -40,7 +40,7 @@ def execute(arguments: Namespace) -> None:
         print_json(result)
         return
     for file in result.files:
-        print(f"wrote {shown(file)}")
+        print(f"wrote {display_path(file)}")
     for role, version in result.stack.items():
         print(f"  {role} {version}")
-    print(f"To build it: tfrecipe realize {shlex.quote(shown(result.recipe))}")
+    print(f"To build it: tfrecipe realize {shlex.quote(display_path(result.recipe))}")

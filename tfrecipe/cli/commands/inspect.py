@@ -5,13 +5,13 @@ from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.inspecting import judge_wheel
-from tfrecipe.catalog.judging import verdict_of
+from tfrecipe.api.inspect import judge_wheel
+from tfrecipe.catalog.rules import verdict_of
+from tfrecipe.cli.findings import conclude, print_findings, print_rows
 from tfrecipe.cli.progress import reporting
-from tfrecipe.cli.verdicts import conclude, print_findings, print_rows
-from tfrecipe.diagnose import sonames
-from tfrecipe.diagnose.wheels import Inspection
-from tfrecipe.text import counted, listed
+from tfrecipe.diagnose.binary import sonames
+from tfrecipe.diagnose.binary.wheel import Inspection
+from tfrecipe.text import format_list, pluralize
 
 EXAMPLES = """\
 tfrecipe inspect op.whl --gpu A100
@@ -64,10 +64,10 @@ def _print_facts(wheel: Inspection) -> None:
     kind = "CUDA, whose version it does not record" if wheel.cuda_build else "the CPU only"
     print_rows(
         [
-            ("wheel", f"{wheel.name} {wheel.version} ({listed(wheel.tags, 3)})" if wheel.name else ""),
+            ("wheel", f"{wheel.name} {wheel.version} ({format_list(wheel.tags, 3)})" if wheel.name else ""),
             (
                 "binaries",
-                counted(len(wheel.libraries), "ELF file")
+                pluralize(len(wheel.libraries), "ELF file")
                 + "".join(f" for {b.machine}" for b in wheel.libraries[:1]),
             ),
             ("built for", (", ".join(built) or kind) if wheel.libraries else ""),
@@ -84,6 +84,9 @@ def _print_facts(wheel: Inspection) -> None:
                 if wheel.cxx_abi
                 else "",
             ),
-            ("RPATHs", listed(sorted(wheel.rpaths, key=lambda path: (path.startswith("$"), len(path))), 4)),
+            (
+                "RPATHs",
+                format_list(sorted(wheel.rpaths, key=lambda path: (path.startswith("$"), len(path))), 4),
+            ),
         ]
     )

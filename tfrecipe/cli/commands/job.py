@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.working import work_on
+from tfrecipe.api.job import run_job_spec
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 
@@ -16,6 +16,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> None:
     with reporting() as reporter:
-        outcome = work_on(arguments.folder, reporter)
+        outcome = run_job_spec(arguments.folder, reporter)
     if arguments.json:
         print_json(outcome)

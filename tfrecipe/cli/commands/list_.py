@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from tfrecipe.api.upkeep import list_generations
+from tfrecipe.api.gc import list_generations
 from tfrecipe.cli.output import print_json
-from tfrecipe.environment.listing import ListedGeneration
-from tfrecipe.text import human_size, shown
+from tfrecipe.maintenance.listing import ListedGeneration
+from tfrecipe.text import display_path, human_size
 
 EXAMPLES = """\
 tfrecipe list
@@ -27,7 +27,7 @@ def execute(arguments: Namespace) -> None:
         return
     for recipe in listing.recipes:
         gone = "" if recipe.recipe and recipe.recipe.exists() else ", which is gone"
-        print(recipe.name + (f" ({shown(recipe.recipe)}{gone})" if recipe.recipe else ""))
+        print(recipe.name + (f" ({display_path(recipe.recipe)}{gone})" if recipe.recipe else ""))
         for generation in recipe.generations:
             print(_line(generation))
         if recipe.path.exists():

@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.locking import LockResult, lock
+from tfrecipe.api.lock import LockResult, lock
 from tfrecipe.cli.options import add_offline
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import TfrecipeError
-from tfrecipe.recipe.places import project_recipes
-from tfrecipe.text import shown
+from tfrecipe.recipe.discovery import project_recipes
+from tfrecipe.text import display_path
 
 EXAMPLES = """\
 tfrecipe lock
@@ -51,7 +51,7 @@ def execute(arguments: Namespace) -> None:
     errors = [error for error in errors if error.code != "no-component" or not results]
     if not arguments.json:
         for result in results:
-            print("\n  ".join([f"{shown(result.path)}: {result.status}", *result.changes]))
+            print("\n  ".join([f"{display_path(result.path)}: {result.status}", *result.changes]))
     if errors:
         raise _combined(errors, results)
     if arguments.json:

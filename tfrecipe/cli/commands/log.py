@@ -4,7 +4,7 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.using import log_of
+from tfrecipe.api.environment import log_of
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 

@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from contextlib import redirect_stdout
 
-from tfrecipe.api.realizing import realize
+from tfrecipe.api.realize import realize
 from tfrecipe.api.results import RealizeResult
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
-from tfrecipe.cli.progress import Witness, reporting
+from tfrecipe.cli.progress import RecordingReporter, reporting
 from tfrecipe.cli.summaries import print_tests, total_of
 from tfrecipe.stamps import Recording
 from tfrecipe.text import human_size
@@ -53,7 +53,7 @@ def execute(arguments: Namespace) -> None:
             jobs=arguments.jobs,
             on=arguments.on,
             detach=arguments.detach,
-            reporter=(witness := Witness(terminal)),
+            reporter=(witness := RecordingReporter(terminal)),
         )
     _print(result, arguments)
     # Of the warnings of a run that worked, nobody can tell which the next would give.

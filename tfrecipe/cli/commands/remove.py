@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.packages import remove
-from tfrecipe.cli import stacks
+from tfrecipe.api.edit.packages import remove
+from tfrecipe.cli import stack_options
 from tfrecipe.cli.progress import reporting
 
 EXAMPLES = """\
@@ -14,11 +14,11 @@ tfrecipe remove scipy
 def configure(parser: ArgumentParser) -> None:
     text = "optionally a recipe, then packages or components"
     parser.add_argument("words", nargs="+", metavar="RECIPE|NAME", help=text)
-    stacks.add_then_lock(parser)
+    stack_options.add_then_lock(parser)
 
 
 def execute(arguments: Namespace) -> None:
-    path, names = stacks.recipe_and_rest(arguments.words)
+    path, names = stack_options.recipe_and_rest(arguments.words)
     with reporting() as reporter:
         result = remove(path, names, arguments.lock, reporter)
-    stacks.print_edit(result, arguments.json)
+    stack_options.print_edit(result, arguments.json)

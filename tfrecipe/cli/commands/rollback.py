@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.upkeep import rollback
+from tfrecipe.api.gc import rollback
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter

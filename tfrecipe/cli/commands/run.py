@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 
 import attrs
 
-from tfrecipe.api.using import enter
+from tfrecipe.api.environment import enter
 from tfrecipe.cli import options
-from tfrecipe.cli.handover import become
-from tfrecipe.cli.progress import LineReporter, Witness
+from tfrecipe.cli.exec import exec_or_fail
+from tfrecipe.cli.progress import LineReporter, RecordingReporter
 from tfrecipe.errors import InputError
 from tfrecipe.stamps import Recording
 
@@ -29,8 +29,8 @@ def execute(arguments: Namespace) -> None:
         )
     with Recording(arguments.typed) as recording:
         entered = enter(
-            arguments.recipe, arguments.generation, reporter := Witness(LineReporter()), stay=True
+            arguments.recipe, arguments.generation, reporter := RecordingReporter(LineReporter()), stay=True
         )
     if not reporter.warnings:
         recording.keep({"token": entered.token, "activation": attrs.asdict(entered.activation)})
-    become(arguments.command, entered.inside)
+    exec_or_fail(arguments.command, entered.inside)

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.setting import set_versions
-from tfrecipe.cli import stacks
+from tfrecipe.api.edit.versions import set_versions
+from tfrecipe.cli import stack_options
 from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import InputError
-from tfrecipe.recipe.places import find_recipe
+from tfrecipe.recipe.discovery import find_recipe
 
 EXAMPLES = """\
 tfrecipe set cuda=9.2 tensorflow=1.11 --gpu K80
@@ -15,17 +15,17 @@ tfrecipe set cuda=9.2 tensorflow=1.11 --gpu K80
 
 def configure(parser: ArgumentParser) -> None:
     text = "optionally a recipe, then components, packages, glibc or cpu with their new versions"
-    stacks.add_stack(parser, "RECIPE|NAME=VERSION", text)
+    stack_options.add_stack(parser, "RECIPE|NAME=VERSION", text)
     parser.add_argument(
         "--url", help="the file of a version that the catalog lacks; it is downloaded and hashed"
     )
-    stacks.add_then_lock(parser)
+    stack_options.add_then_lock(parser)
 
 
 def execute(arguments: Namespace) -> None:
-    recipe, words = stacks.stack_in(arguments)
+    recipe, words = stack_options.stack_in(arguments)
     if not words:
         raise InputError("usage", "nothing to set", "Write it as `tfrecipe set cuda=9.1`.")
     with reporting() as reporter:
         result = set_versions(find_recipe(recipe), words, arguments.url, arguments.lock, reporter)
-    stacks.print_edit(result, arguments.json)
+    stack_options.print_edit(result, arguments.json)

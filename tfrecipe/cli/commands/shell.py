@@ -7,13 +7,13 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.using import enter
+from tfrecipe.api.environment import enter
 from tfrecipe.cli import options
-from tfrecipe.cli.handover import become
+from tfrecipe.cli.exec import exec_or_fail
 from tfrecipe.cli.progress import LineReporter
 from tfrecipe.environment.shells import INTERACTIVE, startup
 from tfrecipe.errors import InputError
-from tfrecipe.events import Reporter
+from tfrecipe.reporter import Reporter
 
 EXAMPLES = """\
 tfrecipe shell lab
@@ -45,11 +45,11 @@ def execute(arguments: Namespace) -> None:
         name = "".join(
             letter if letter.isalnum() or letter in "._+- " else "?" for letter in entered.recipe.stem
         )
-        become([program, *arguments.command], entered.inside | {"PS1": f"({name}) $ "})
+        exec_or_fail([program, *arguments.command], entered.inside | {"PS1": f"({name}) $ "})
     # The user's files may change the folder, or name another store.
     activate = ["env", f"TFRECIPE_HOME={entered.home}", sys.executable, "-P", "-m", "tfrecipe", "activate"]
     activate += [str(entered.recipe), "--shell", kind]
     if arguments.generation is not None:
         activate += ["--generation", str(entered.number)]
     words, variables = startup(kind, Path(tempfile.mkdtemp(prefix="tfrecipe-")), activate, entered.outside)
-    become([program, *words], entered.outside | variables)
+    exec_or_fail([program, *words], entered.outside | variables)

@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.using import test
+from tfrecipe.api.environment import test
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.cli.summaries import print_tests
-from tfrecipe.environment.testing import refuse_failures
+from tfrecipe.environment.test_runner import refuse_failures
 from tfrecipe.errors import CheckError
 
 EXAMPLES = """\

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.verifying import Verification, verify
+from tfrecipe.api.verify import Verification, verify
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.errors import CheckError
-from tfrecipe.text import counted
+from tfrecipe.text import pluralize
 
 EXAMPLES = """\
 tfrecipe verify
@@ -31,8 +31,8 @@ def execute(arguments: Namespace) -> None:
         print_json(result)
         return
     _print_problems(result)
-    repaired = f", and repaired {counted(len(result.problems), 'file')}" if result.problems else ""
-    print(f"Checked {counted(sum(result.checked.values()), 'item')}{repaired}. The store is sound.")
+    repaired = f", and repaired {pluralize(len(result.problems), 'file')}" if result.problems else ""
+    print(f"Checked {pluralize(sum(result.checked.values()), 'item')}{repaired}. The store is sound.")
 
 
 def _print_problems(result: Verification) -> None:

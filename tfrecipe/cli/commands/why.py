@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tfrecipe.api.reasoning import why
+from tfrecipe.api.why import why
 from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting

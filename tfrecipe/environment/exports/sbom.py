@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from tfrecipe.environment.exports.subject import Subject
+from tfrecipe.environment.exports.base import ExportContext
 from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import CondaPin, FilePin, FolderPin, GitPin, ImagePin, PatchPin, PypiPin, UrlPin
-from tfrecipe.sources.logins import without_login
+from tfrecipe.net.auth import without_login
 
 Json = dict[str, Any]
 _TYPES = {"system": "container", "driver": "device-driver", "python": "platform", "tensorflow": "framework"}
 
 
-def cyclonedx(subject: Subject) -> str:
+def cyclonedx(subject: ExportContext) -> str:
     """What only builds use has the scope `excluded`."""
     components: dict[str, Json] = {}
     dependencies = {"recipe": [f"component:{name}" for name in subject.nodes]}
@@ -99,7 +99,7 @@ def _further_files(name: str, node: Node) -> Iterator[Json]:
         yield file | (_described(Node(source=pin.source)) if pin.source else {})
 
 
-def _wheels(name: str, subject: Subject) -> Iterator[Json]:
+def _wheels(name: str, subject: ExportContext) -> Iterator[Json]:
     if entry := subject.entries.get(name):
         for wheel in entry.wheels:
             item = entry.manifest[str(wheel.relative_to(entry.path))]

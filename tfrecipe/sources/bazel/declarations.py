@@ -16,7 +16,7 @@ import attrs
 
 from tfrecipe.digest import Sha256
 from tfrecipe.files import walk
-from tfrecipe.schema.values import PARSERS
+from tfrecipe.schema.types import PARSERS
 
 _WORKSPACE_FILES = ("WORKSPACE", "WORKSPACE.bazel")
 # The endings by which Bazel tells an archive's format, for the formats that tfrecipe can write.

@@ -7,7 +7,7 @@ import attrs
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import ExternalPin
-from tfrecipe.schema.values import RepositoryName
+from tfrecipe.schema.types import RepositoryName
 from tfrecipe.sources.bazel.declarations import Declaration
 from tfrecipe.text import suggestion
 

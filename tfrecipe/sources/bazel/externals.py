@@ -11,12 +11,12 @@ from tfrecipe.errors import BuildError, FetchError, InputError
 from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import ExternalPin, LocalFilePin
 from tfrecipe.sources.base import Context
-from tfrecipe.sources.bazel import replacing
+from tfrecipe.sources.bazel import replacement
 from tfrecipe.sources.bazel.declarations import Declaration, declarations_in
 from tfrecipe.sources.bazel.entries import as_locked, entry_for, entry_name, rewritten
-from tfrecipe.sources.bazel.fetching import fetch_declared
+from tfrecipe.sources.bazel.fetch import fetch_declared
+from tfrecipe.sources.bazel.hash_rewriter import HashRewriter
 from tfrecipe.sources.bazel.missing import missing_error
-from tfrecipe.sources.bazel.rewriting import HashRewriter
 from tfrecipe.sources.patches import apply_patches
 
 
@@ -62,9 +62,9 @@ class Externals:
             if file := self._file_of(declaration, pin):
                 self._admit(file)
             with self.context.store.scratch() as scratch:
-                if not replacing.write_files(name, pin, file, scratch / "files", self.context):
+                if not replacement.write_files(name, pin, file, scratch / "files", self.context):
                     continue
-                replacing.rearrange(scratch / "files", bool(file), declaration, pin, scratch / "tree")
+                replacement.rearrange(scratch / "files", bool(file), declaration, pin, scratch / "tree")
                 folder.mkdir(parents=True, exist_ok=True)
                 shutil.move(scratch / "tree", tree)
             # Bazel's own rules add this file. A bare archive may be meant for the cache alone.
@@ -156,7 +156,7 @@ class Externals:
         declared_format = declaration.archive_format
         if file and not (declared_format or patches):
             return None
-        if not replacing.write_files(name, pin, file, tree, self.context):
+        if not replacement.write_files(name, pin, file, tree, self.context):
             if patches:
                 raise BuildError("patch-failed", f"@{name} is no archive that can be patched")
             message = f"the source declares Bazel's @{name} as an archive, and its replacement is none"
@@ -167,8 +167,8 @@ class Externals:
         # Under each of its names a repository has one layout: that of the declaration that the entry names.
         owner = entry_name(declaration, self.node.externals, self.declared)
         layout = declaration if owner == name else next(d for d in self.declared if d.name == owner)
-        if pin.replaces and not (file and replacing.fits(tree, layout, pin)):
-            replacing.rearrange(tree, bool(file), layout, pin, tree := scratch / "tree")
+        if pin.replaces and not (file and replacement.fits(tree, layout, pin)):
+            replacement.rearrange(tree, bool(file), layout, pin, tree := scratch / "tree")
         elif file and not patches and format_of(file) == archive_format:
             return None
         if not (top := (tree / declaration.strip_prefix).resolve()).is_relative_to(tree.resolve()):

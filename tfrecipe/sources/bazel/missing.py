@@ -11,7 +11,7 @@ from tfrecipe.lockfile.model import Node
 from tfrecipe.sources.base import Context, without_retries
 from tfrecipe.sources.bazel.declarations import Declaration
 from tfrecipe.sources.bazel.entries import files_to_download
-from tfrecipe.sources.bazel.fetching import fetch_declared, label_of, urls_of
+from tfrecipe.sources.bazel.fetch import fetch_declared, label_of, urls_of
 
 # The key in an error's details that names the repositories which Bazel asked for in vain.
 NEEDED = "missing_externals"

@@ -1,0 +1,122 @@
+"""The `check` operation. It touches no network."""
+
+from pathlib import Path
+
+import attrs
+
+from tfrecipe.catalog.from_lock import stack_of
+from tfrecipe.catalog.loader import Catalog, catalog_of
+from tfrecipe.catalog.model import WARN
+from tfrecipe.catalog.providers import supplies
+from tfrecipe.catalog.roles import roles
+from tfrecipe.catalog.rules import Finding, check_rules, verdict_of
+from tfrecipe.catalog.stack import Stack
+from tfrecipe.errors import CheckError, ConflictError
+from tfrecipe.lockfile.model import Lock
+from tfrecipe.recipe.discovery import lock_path_of, project_of
+from tfrecipe.recipe.loader import load_recipe
+from tfrecipe.recipe.model import Recipe
+from tfrecipe.recipe.stack_spec import Spec, StackSpec, read_words
+from tfrecipe.reporter import Reporter
+from tfrecipe.resolve.roles.check import check_stack_spec
+from tfrecipe.resolve.roles.resolver import resolve
+from tfrecipe.resolve.validation import unknown_waivers, warnings_of
+
+
+@attrs.frozen(kw_only=True)
+class CheckResult:
+    """`stack` is what was judged. `waived` has the reason for each waived rule that would have spoken."""
+
+    verdict: str
+    findings: list[Finding]
+    stack: dict[str, str]
+    waived: dict[str, str] = attrs.Factory(dict)
+
+
+def check_words(words: StackSpec, catalog: Catalog, reporter: Reporter) -> CheckResult:
+    judged = check_stack_spec(words, catalog)
+    for name in judged.ignored:
+        reporter.note(f"no rule is about {name}, so it was not checked")
+    findings, release = judged.findings, judged.versions.get("tensorflow", "")
+    if not words.prebuilt and release[:1].isdigit() and not supplies().can_build(release):
+        message, fix = f"tfrecipe cannot build tensorflow {release} from source", "Use --prebuilt."
+        if words.prebuilt is None:
+            reporter.note(f"{message}; add --prebuilt to judge the official wheel")
+        else:
+            unbuildable = Finding(
+                rule="not-buildable", level=WARN, components=("tensorflow",), message=message, fix=fix
+            )
+            findings = [*findings, unbuildable]
+    return CheckResult(verdict=verdict_of(findings), findings=findings, stack=judged.versions)
+
+
+def check_recipe(path: Path, text: str | None = None) -> CheckResult:
+    """Judge a fresh lock, and otherwise what the resolver would choose. `text` replaces the file's."""
+    recipe, catalog = load_recipe(path, text), catalog_of(project_of(path))
+    previous, is_fresh = _lock_of(recipe)
+    if previous and is_fresh:
+        return _result(warnings_of(previous, catalog), stack_of(previous, catalog), recipe, catalog)
+    try:
+        stack = resolve(recipe, catalog, previous).stack
+    except ConflictError as conflict:
+        return _result(_findings_in(conflict, recipe, catalog), Stack(), recipe, catalog)
+    findings = [*check_rules(stack, catalog, recipe.waive), *unknown_waivers(recipe.waive, catalog)]
+    return _result(findings, stack, recipe, catalog)
+
+
+def _lock_of(recipe: Recipe) -> tuple[Lock | None, bool]:
+    if not lock_path_of(recipe.path).exists():
+        return None, False
+    # Only a lock needs the modules that reach sources, which take longer to load than the rest takes to run.
+    from tfrecipe.api.session import open_context
+    from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock, read_lock_file
+
+    with open_context(recipe.path, None, offline=True) as context:
+        try:
+            return ensure_lock(recipe, context, LockMode.LOCKED), True
+        except CheckError:
+            return read_lock_file(context), False
+
+
+def _as_words(recipe: Recipe, catalog: Catalog) -> StackSpec:
+    stated = {c.role: c for c in recipe.components.values() if c.role and c.role != "system" and c.version}
+    tensorflow = stated.get("tensorflow")
+    words = read_words(
+        (),
+        recipe.target.gpus,
+        recipe.target.compute_capabilities,
+        tensorflow.prebuilt if tensorflow else None,
+        catalog,
+    )
+    named = {role: Spec(name=role, version=c.version, for_cuda=c.for_cuda) for role, c in stated.items()}
+    return attrs.evolve(words, named=named)
+
+
+def _findings_in(conflict: ConflictError, recipe: Recipe, catalog: Catalog) -> list[Finding]:
+    if isinstance(findings := conflict.details.get("findings"), list):
+        return findings
+    # That the catalog lacks a file does not make a version fail, nor does it excuse the others.
+    others = [
+        f
+        for f in check_stack_spec(_as_words(recipe, catalog), catalog).findings
+        if f.rule not in recipe.waive
+    ]
+    role = str(conflict.details.get("role"))
+    return [
+        Finding(
+            rule=conflict.code, level=WARN, components=(role,), message=conflict.message, fix=conflict.hint
+        ),
+        *others,
+    ]
+
+
+def _result(findings: list[Finding], stack: Stack, recipe: Recipe, catalog: Catalog) -> CheckResult:
+    spoken = {finding.rule for finding in check_rules(stack, catalog)} if recipe.waive else set()
+    return CheckResult(
+        verdict=verdict_of(findings),
+        findings=findings,
+        stack={
+            name: stack.versions[name] for name in (*roles(), "numpy", "protobuf") if name in stack.versions
+        },
+        waived={rule: reason for rule, reason in recipe.waive.items() if rule in spoken},
+    )

@@ -1,0 +1,135 @@
+"""The `doctor` operation."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import attrs
+
+from tfrecipe.api.session import load, open_context
+from tfrecipe.build.isolation import Isolation
+from tfrecipe.build.plan import image_of, make_plan
+from tfrecipe.build.preflight import resource_findings
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.model import REFUSE, WARN
+from tfrecipe.catalog.rules import Finding, verdict_of
+from tfrecipe.config import Settings, load_settings
+from tfrecipe.diagnose.host import compatibility, resources
+from tfrecipe.diagnose.host.probe import Host, probe
+from tfrecipe.errors import MachineError
+from tfrecipe.lockfile.model import Lock
+from tfrecipe.machine import require_linux
+from tfrecipe.reporter import Reporter
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
+from tfrecipe.sources.base import Context
+
+BUILD, RUN = "build", "run"
+# Without a recipe, the disk is held to the archives of one CUDA with TensorFlow.
+_USUAL = resources.ResourceEstimate(unpack=2 << 30, results=1)
+
+
+@attrs.frozen(kw_only=True)
+class HostFinding(Finding):
+    """`scopes` says what it is in the way of: build, run or both."""
+
+    scopes: tuple[str, ...]
+
+
+@attrs.frozen(kw_only=True)
+class DoctorResult:
+    """`verdicts` has one verdict for building and one for running; `verdict` is the worse."""
+
+    recipe: str | None
+    verdict: str
+    verdicts: dict[str, str]
+    findings: list[HostFinding]
+    host: Host
+
+
+def doctor(
+    recipe: str | None = None, purpose: str | None = None, reporter: Reporter | None = None
+) -> DoctorResult:
+    """With a `purpose`, only that one is judged; and a host that is asked to run must have a GPU."""
+    require_linux()
+    if recipe is None:
+        name, settings = None, load_settings(Path.cwd())
+        host = probe(settings, load_catalog(settings.catalogs))
+        build = [*_place(host), *_sandbox(host, settings, None)]
+        build += [
+            attrs.evolve(finding, level=WARN) for finding in resources.disk_findings(host.store, _USUAL)
+        ]
+        run = [
+            *compatibility.driver_findings(host.nvidia, host.libraries),
+            *compatibility.shadow_findings(host.libraries),
+        ]
+    else:
+        loaded = load(recipe)
+        with open_context(loaded.path, reporter) as context:
+            name, lock = loaded.name, ensure_lock(loaded, context, LockMode.PREFER_FRESH)
+            catalog = load_catalog(context.settings.catalogs)
+            host = probe(context.settings, catalog)
+            build, run = _judged(lock, host, catalog, context)
+    if purpose == RUN:
+        run = [attrs.evolve(f, level=REFUSE) if f.rule == compatibility.NO_GPU else f for f in run]
+    scoped = {scope: found for scope, found in ((BUILD, build), (RUN, run)) if purpose in (None, scope)}
+    findings = [
+        HostFinding(
+            **attrs.asdict(finding, recurse=False), scopes=tuple(s for s in scoped if finding in scoped[s])
+        )
+        for finding in dict.fromkeys(finding for found in scoped.values() for finding in found)
+    ]
+    return DoctorResult(
+        recipe=name,
+        verdict=verdict_of(findings),
+        verdicts={scope: verdict_of(found) for scope, found in scoped.items()},
+        findings=sorted(findings, key=lambda finding: finding.level != REFUSE),
+        host=host,
+    )
+
+
+def _judged(
+    lock: Lock, host: Host, catalog: Catalog, context: Context
+) -> tuple[list[Finding], list[Finding]]:
+    # Tools that a build runs, and the tests after it, need the same glibc and processor as the result.
+    platform = list(compatibility.platform_findings(lock, host.glibc, host.cpu, catalog))
+    build = [*_place(host), *platform]
+    if any(node.build for node in lock.components.values()):
+        build += _sandbox(host, context.settings, lock)
+    try:
+        build += resource_findings(make_plan(lock, Isolation(context, may_fetch=False), context), context)
+    except MachineError as error:
+        if not any(finding.rule == error.code for finding in build):
+            build.append(
+                Finding(rule=error.code, level=REFUSE, components=(), message=error.message, fix=error.hint)
+            )
+    run = [*platform, *compatibility.lock_findings(lock, host.nvidia, catalog)]
+    if compatibility.is_for_gpu(lock):
+        run += compatibility.driver_findings(host.nvidia, host.libraries)
+    return _unwaived(build, lock), _unwaived(run, lock)
+
+
+def _unwaived(findings: Iterable[Finding], lock: Lock) -> list[Finding]:
+    return [finding for finding in findings if finding.rule not in lock.waive]
+
+
+def _place(host: Host) -> Iterator[Finding]:
+    yield from resources.place_findings(host.store, "TFRECIPE_HOME", builds_here=not host.build_dir)
+    if host.build_dir:
+        yield from resources.place_findings(host.build_dir, "TFRECIPE_BUILD_DIR", builds_here=True)
+
+
+def _sandbox(host: Host, settings: Settings, lock: Lock | None) -> Iterator[Finding]:
+    sandbox = host.sandbox
+    has_image = bool(lock and image_of(lock))
+    if sandbox.works or settings.sandbox == "off" or (has_image and sandbox.apptainer):
+        return
+    if has_image or settings.sandbox == "required":
+        level, effect = (
+            REFUSE,
+            "and this recipe's builds need it" if has_image else "and the settings require it",
+        )
+    else:
+        level, effect = WARN, "so builds will run without isolation"
+    message = f"the sandbox does not work ({sandbox.obstacle}), {effect}"
+    yield Finding(
+        rule="no-sandbox", level=level, components=("sandbox",), message=message, fix=sandbox.fix or ""
+    )

@@ -1,0 +1,147 @@
+"""The `init` operation."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+
+from tfrecipe import versions
+from tfrecipe.api.edit.template import first_draft, written_out
+from tfrecipe.catalog.loader import Catalog
+from tfrecipe.catalog.providers import supplies
+from tfrecipe.catalog.rules import Finding, check_rules
+from tfrecipe.errors import ConflictError, InputError
+from tfrecipe.files import copy_file, temporary_name, walk, write_atomically
+from tfrecipe.recipe.discovery import lock_path_of, shipped_recipes
+from tfrecipe.recipe.extends import read_extends_chain
+from tfrecipe.recipe.loader import load_recipe
+from tfrecipe.recipe.stack_spec import Spec, StackSpec
+from tfrecipe.reporter import Reporter
+from tfrecipe.resolve.roles.resolver import Resolution, resolve
+from tfrecipe.schema.types import PARSERS, Name
+from tfrecipe.text import display_path, format_list, suggestion
+
+_PROBE_SECONDS = 20
+
+
+@attrs.frozen(kw_only=True)
+class InitResult:
+    recipe: Path
+    files: list[Path]
+    stack: dict[str, str] = attrs.Factory(dict)
+    findings: list[Finding] = attrs.Factory(list)
+
+
+def init(words: StackSpec, name: str | None, force: bool, catalog: Catalog, reporter: Reporter) -> InitResult:
+    """Write a recipe with every role chosen. With no TensorFlow named, it is the newest wheel that fits."""
+    if not words.cards and not words.capabilities:
+        words = _with_this_machine(words, catalog, reporter)
+    if "tensorflow" not in words.named and words.prebuilt is None:
+        words = attrs.evolve(words, prebuilt=True)
+    # A name that no file has, so that no message points into one.
+    unwritten = temporary_name(Path.cwd() / "recipes" / "new")
+    resolution = resolve(load_recipe(unwritten, first_draft(words)), catalog)
+    stack = {role: option.label(role) for role, option in resolution.chosen.items() if option.version}
+    _require_buildable(resolution)
+    path = _path_for(name or _name_of(resolution))
+    text = written_out(words, resolution)
+    final = resolve(load_recipe(path, text), catalog)
+    if path.exists() and not force:
+        raise InputError(
+            "exists", f"{display_path(path)} exists already", "Choose another --name, or add --force."
+        )
+    write_atomically(path, text.encode())
+    findings = check_rules(final.stack, catalog)
+    for finding in findings:
+        reporter.warn(finding.headline)
+    return InitResult(recipe=path, files=[path], stack=stack, findings=findings)
+
+
+def copy_shipped(shipped: str, name: str | None, force: bool) -> InitResult:
+    """Locks name files by relative path, so every file keeps its place in the project."""
+    known = shipped_recipes()
+    if (source := known.get(shipped.removesuffix(".toml"))) is None:
+        raise InputError("no-recipe", f"there is no shipped recipe '{shipped}'{suggestion(shipped, known)}")
+    root, path = source.parent.parent, _path_for(name or source.stem)
+    if path.parent != Path.cwd() / "recipes":
+        raise InputError("usage", "a shipped recipe is copied into ./recipes", "Give --name a plain name.")
+    copies = {Path.cwd() / file.relative_to(root): file for file in _inputs_of(source)}
+    for parent in read_extends_chain(source)[1:]:
+        copies |= {Path.cwd() / f.relative_to(root): f for f in (parent.path, lock_path_of(parent.path))}
+    copies |= {path: source, lock_path_of(path): lock_path_of(source)}
+    copies = {copy: file for copy, file in copies.items() if file.is_file()}
+    differing = [
+        copy for copy, file in copies.items() if copy.exists() and copy.read_bytes() != file.read_bytes()
+    ]
+    if differing and not force:
+        message = f"these would be overwritten: {format_list(map(display_path, differing))}"
+        raise InputError("exists", message, "Nothing was copied. Use an empty folder, or add --force.")
+    for copy, file in copies.items():
+        if copy in differing or not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy_file(file, copy)
+    return InitResult(recipe=path, files=sorted(copies))
+
+
+def _inputs_of(source: Path) -> Iterator[Path]:
+    for document in read_extends_chain(source):
+        for component in load_recipe(document.path).components.values():
+            paths = [component.path, component.requirements, *(patch.path for patch in component.patches)]
+            for path in filter(None, paths):
+                yield from (path / name for name, _ in walk(path, _is_cache)) if path.is_dir() else [path]
+
+
+def _is_cache(name: str) -> bool:
+    return os.path.basename(name) in ("__pycache__", ".git")
+
+
+def _with_this_machine(words: StackSpec, catalog: Catalog, reporter: Reporter) -> StackSpec:
+    from tfrecipe.diagnose.host.nvidia import probe_nvidia
+
+    found = probe_nvidia(catalog, _PROBE_SECONDS)
+    if not found.cards:
+        reporter.warn("no NVIDIA card was found here, so the recipe names none; `set --gpu NAME` adds yours")
+        return words
+    cards, capabilities = [], []
+    for card in found.cards:
+        try:
+            known = catalog.card(card.name or "")
+        except ValueError:
+            known = None
+        if known and known.capability == card.capability:
+            cards.append(known)
+        else:
+            capabilities.append(card.capability)
+    driver = {"driver": Spec(name="driver", version=found.driver)} if found.driver else {}
+    reporter.note(
+        f"this machine has {format_list(map(str, found.cards))}"
+        + (f" and driver {found.driver}" if driver else "")
+    )
+    return attrs.evolve(
+        words, named=driver | words.named, cards=tuple(cards), capabilities=tuple(capabilities)
+    )
+
+
+def _require_buildable(resolution: Resolution) -> None:
+    release = resolution.chosen["tensorflow"].version or ""
+    if resolution.wishes.builds_tensorflow and not supplies().can_build(release):
+        message = f"tensorflow {release} cannot be built from source: its build downloads its own toolchains"
+        raise ConflictError("not-buildable", message, "Add --prebuilt, or choose a release before 2.18.")
+
+
+def _name_of(resolution: Resolution) -> str:
+    def minor(role: str) -> str:
+        return ".".join(map(str, versions.numbers(resolution.chosen[role].version or "")[:2]))
+
+    cuda = f"-cuda{minor('cuda')}" if "cuda" in resolution.chosen else ""
+    return f"tf{minor('tensorflow')}{cuda}{'' if resolution.wishes.builds_tensorflow else '-prebuilt'}"
+
+
+def _path_for(name: str) -> Path:
+    if name.endswith(".toml"):
+        return Path(name).absolute()
+    try:
+        return Path.cwd() / "recipes" / f"{PARSERS[Name](name)}.toml"
+    except ValueError as error:
+        raise InputError("usage", f"--name: {error}", "Or give a path that ends in .toml.") from None

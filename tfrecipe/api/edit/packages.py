@@ -1,0 +1,154 @@
+"""The `add` and `remove` operations."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from tfrecipe.api.edit.transaction import EditResult, commit, load_edited, open_editor
+from tfrecipe.errors import InputError
+from tfrecipe.lockfile.graph import DependencyGraph
+from tfrecipe.lockfile.model import MAIN_GROUP
+from tfrecipe.recipe.editor import Editor
+from tfrecipe.recipe.extends import merge_extends, read_extends_chain
+from tfrecipe.recipe.model import Recipe
+from tfrecipe.reporter import Reporter
+from tfrecipe.schema.types import PARSERS, Name, PypiSpec
+from tfrecipe.text import display_path, suggestion
+
+PYPI, CONDA = "pypi", "conda"
+_NEW_COMPONENT = {PYPI: "libs", CONDA: "conda-libs"}
+
+
+def add(
+    path: Path, specs: Iterable[str], kind: str, into: str | None, then_lock: bool, reporter: Reporter
+) -> EditResult:
+    editor = open_editor(path)
+    return commit(editor, [put(editor, spec, kind, into) for spec in specs], then_lock, reporter)
+
+
+def remove(path: Path, names: Iterable[str], then_lock: bool, reporter: Reporter) -> EditResult:
+    editor, changes = open_editor(path), []
+    for name in dict.fromkeys(names):
+        recipe = load_edited(editor)
+        found = list(component_by_role(recipe, name))
+        changes += [f"{holder}: -{spec}" for holder, _, spec in found]
+        # A component may ask for one package twice, as under two markers.
+        for holder, kind in dict.fromkeys((holder, kind) for holder, kind, _ in found):
+            rest = [
+                other
+                for other in _written(editor, recipe, holder, kind)
+                if package_of(other) != package_of(name)
+            ]
+            if rest:
+                editor.update(holder, {kind: rest})
+            else:
+                _drop(editor, holder, recipe)
+        if not found:
+            changes.append(_remove_component(editor, name, recipe))
+    return commit(editor, changes, then_lock, reporter)
+
+
+def put(editor: Editor, spec: str, kind: str, into: str | None = None) -> str:
+    """Add a requirement, in place of any other for the same package."""
+    spec, recipe = _checked(spec, kind), load_edited(editor)
+    package = package_of(spec)
+    having = [name for name, its_kind, _ in component_by_role(recipe, package) if its_kind == kind]
+    names = [into] if into else list(dict.fromkeys(having)) or [_usual_holder(recipe, kind)]
+    for name in names:
+        component = recipe.components.get(Name(name))
+        if component and component.source_keys != [kind]:
+            raise InputError("usage", f"{name} is not a `{kind}` component", "Name another with --to.")
+        specs = _written(editor, recipe, name, kind) if component else []
+        replaced = [spec if package_of(other) == package else other for other in specs]
+        editor.update(name, {kind: list(dict.fromkeys([*replaced, spec]))})
+        if not component and recipe.environment.components is not None:
+            editor.table("environment")["components"] = [*recipe.environment.components, name]
+    return f"{', '.join(names)}: +{spec}"
+
+
+def package_of(spec: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", spec.strip().split("::")[-1])[0])
+
+
+def component_by_role(recipe: Recipe, package: str) -> Iterator[tuple[str, str, str]]:
+    """Each component that asks for a package, with the kind and the spec."""
+    for name, component in recipe.components.items():
+        for kind, specs in ((PYPI, component.pypi), (CONDA, component.conda)):
+            for spec in specs:
+                if package_of(spec) == package_of(package):
+                    if component.requirements:
+                        message = f"{package} is asked for in {display_path(component.requirements)}"
+                        raise InputError("usage", message, "Edit that file.")
+                    yield name, kind, spec
+
+
+def _checked(spec: str, kind: str) -> str:
+    if kind == CONDA:
+        from rattler import MatchSpec
+        from rattler.exceptions import InvalidMatchSpecError
+
+        try:
+            MatchSpec(spec)
+        except InvalidMatchSpecError as error:
+            raise InputError(
+                "usage", f"{spec!r} is not a conda spec: {error}", 'Write "cmake=3.27".'
+            ) from None
+        return spec.strip()
+    if spec.endswith((".txt", ".in")):
+        raise InputError(
+            "usage", f"{spec} is a file, not a package", f'In the recipe, write libs.requirements = "{spec}".'
+        )
+    # As in a stack, "numpy=1.14" is any 1.14.x.
+    spec = re.sub(r"^([\w.-]+(?:\[.*\])?)=(\d+(?:\.\d+)*)$", r"\1==\2.*", spec.strip())
+    try:
+        PARSERS[PypiSpec](spec)
+    except ValueError as error:
+        raise InputError("usage", str(error), "Quote it, so that the shell leaves < and > alone.") from None
+    return spec
+
+
+def _written(editor: Editor, recipe: Recipe, name: str, kind: str) -> list[str]:
+    """The specs as the recipe spells them, or as it inherits them."""
+    own = editor.table("components").get(editor.spelling(name))
+    specs = (
+        own[kind] if isinstance(own, dict) and kind in own else getattr(recipe.components[Name(name)], kind)
+    )
+    return [specs] if isinstance(specs, str) else list(specs)
+
+
+def _usual_holder(recipe: Recipe, kind: str) -> str:
+    usual, components = _NEW_COMPONENT[kind], recipe.components
+    listed = recipe.environment.components
+    plain = [
+        name
+        for name in (DependencyGraph(components).roots if listed is None else listed)
+        if not components[name].role and components[name].source_keys == [kind]
+        # A component that is named after a package is for that package alone.
+        if components[name].group == MAIN_GROUP
+        and name not in map(package_of, getattr(components[name], kind))
+    ]
+    return usual if usual in plain or not plain else plain[0]
+
+
+def _remove_component(editor: Editor, name: str, recipe: Recipe) -> str:
+    if name not in recipe.components:
+        packages = [package_of(spec) for c in recipe.components.values() for spec in (*c.pypi, *c.conda)]
+        message = (
+            f"{recipe.name} does not ask for '{name}'{suggestion(name, [*recipe.components, *packages])}"
+        )
+        raise InputError("no-component", message, f"`tfrecipe why {name}` says what else brings it in.")
+    _drop(editor, name, recipe)
+    return f"{name} was removed"
+
+
+def _drop(editor: Editor, name: str, recipe: Recipe) -> None:
+    inherited = merge_extends(read_extends_chain(editor.path)[1:])[0].get("components", {})
+    components = editor.table("components")
+    if name in inherited:
+        components[editor.spelling(name)] = False
+    else:
+        del components[editor.spelling(name)]
+    if name in (listed := recipe.environment.components or ()):
+        editor.table("environment")["components"] = [other for other in listed if other != name]

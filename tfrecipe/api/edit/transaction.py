@@ -1,0 +1,65 @@
+"""What `set`, `add` and `remove` share: an edit is tried before it is written."""
+
+from pathlib import Path
+
+import attrs
+
+from tfrecipe.api.lock import LockResult, lock
+from tfrecipe.catalog.loader import catalog_of
+from tfrecipe.catalog.rules import Finding, check_rules
+from tfrecipe.errors import InputError
+from tfrecipe.lockfile.io import read_lock
+from tfrecipe.recipe.discovery import is_installed_copy, lock_path_of, project_of
+from tfrecipe.recipe.editor import Editor
+from tfrecipe.recipe.loader import load_recipe
+from tfrecipe.recipe.model import Recipe
+from tfrecipe.reporter import Reporter
+from tfrecipe.resolve.roles.resolver import Resolution, resolve
+from tfrecipe.resolve.validation import grandfathered_findings
+
+
+@attrs.frozen(kw_only=True)
+class EditResult:
+    """`lock` is None unless locking was asked for."""
+
+    recipe: Path
+    changed: bool
+    changes: list[str]
+    findings: list[Finding]
+    lock: LockResult | None = None
+
+
+def open_editor(path: Path) -> Editor:
+    if is_installed_copy(path):
+        hint = f"Run `tfrecipe init --from {path.stem}`, and edit the copy."
+        raise InputError("read-only", f"{path.stem} is shipped with tfrecipe", hint)
+    return Editor(path)
+
+
+def load_edited(editor: Editor) -> Recipe:
+    return load_recipe(editor.path, editor.text())
+
+
+def dry_resolve(editor: Editor, moving: frozenset[str] = frozenset()) -> Resolution:
+    """Raises what locking would, as far as that can be known offline. The pins in `moving` are let go."""
+    catalog, lock_file = catalog_of(project_of(editor.path)), lock_path_of(editor.path)
+    previous = read_lock(lock_file) if lock_file.exists() else None
+    excused = {finding.rule for finding in grandfathered_findings(previous, catalog, moving.__contains__)}
+    return resolve(load_edited(editor), catalog, previous, moving.__contains__, excused)
+
+
+def commit(editor: Editor, changes: list[str], then_lock: bool, reporter: Reporter) -> EditResult:
+    """If locking fails, the recipe is as it was."""
+    resolution = dry_resolve(editor)
+    findings = check_rules(resolution.stack, resolution.wishes.catalog, resolution.wishes.recipe.waive)
+    locked = lock(load_edited(editor), reporter=reporter) if then_lock else None
+    for finding in () if then_lock else findings:
+        reporter.warn(finding.headline)
+    changed = editor.save()
+    return EditResult(
+        recipe=editor.path,
+        changed=changed,
+        changes=changes if changed else [],
+        findings=findings,
+        lock=locked,
+    )

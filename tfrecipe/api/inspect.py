@@ -1,0 +1,77 @@
+"""The `inspect` operation."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tfrecipe import machine
+from tfrecipe.api.session import load, open_context
+from tfrecipe.catalog.from_lock import stack_of, target_cards
+from tfrecipe.catalog.gpus import Card
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.model import REFUSE
+from tfrecipe.catalog.rules import Finding
+from tfrecipe.catalog.stack import Stack
+from tfrecipe.config import load_settings
+from tfrecipe.diagnose.binary import compatibility
+from tfrecipe.diagnose.binary.wheel import Inspection, inspect_file
+from tfrecipe.diagnose.host.compatibility import card_findings, driver_findings
+from tfrecipe.diagnose.host.ld_so import Loader
+from tfrecipe.diagnose.host.nvidia import probe_nvidia
+from tfrecipe.errors import InputError
+from tfrecipe.recipe.stack_spec import typed_capabilities
+from tfrecipe.reporter import Reporter
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
+
+
+def judge_wheel(
+    path: Path,
+    *,
+    against: str | None = None,
+    gpus: Sequence[str] = (),
+    capabilities: Sequence[str] = (),
+    host: bool = False,
+    reporter: Reporter | None = None,
+) -> tuple[Inspection, list[Finding]]:
+    """Named cards come before the host's, and those before the recipe's. For libraries, the recipe wins."""
+    lock, name, settings = None, "", load_settings(Path.cwd())
+    if against:
+        recipe = load(against)
+        with open_context(recipe.path, reporter) as context:
+            lock, name = ensure_lock(recipe, context, LockMode.PREFER_FRESH), recipe.name
+            settings = context.settings
+    catalog = load_catalog(settings.catalogs)
+    cards: Sequence[Card] = list(_named_cards(gpus, capabilities, catalog))
+    wheel = inspect_file(path)
+    findings: list[Finding] = []
+    versions = {role: version for role, version in (("cuda", wheel.cuda), ("cudnn", wheel.cudnn)) if version}
+    driver = None
+    if lock:
+        findings += compatibility.recipe_findings(wheel, lock, name)
+        driver = stack_of(lock, catalog).versions.get("driver")
+    if host:
+        machine.require_linux()
+        nvidia, loader = probe_nvidia(catalog, min(settings.timeout, 20)), Loader(os.environ)
+        cards, driver = cards or nvidia.cards, nvidia.driver
+        findings += [] if lock else compatibility.loader_findings(wheel, loader)
+        findings += compatibility.system_findings(wheel, machine.base_system()["glibc"], "this host")
+        findings += driver_findings(nvidia, loader.nvidia_copies()) if wheel.cuda_build else []
+    elif lock:
+        findings += compatibility.system_findings(wheel, lock.target.glibc, f"the target of {name}")
+    if lock and not cards:
+        cards = target_cards(lock.target.gpus, lock.target.compute_capabilities, catalog)
+    findings += compatibility.code_findings(wheel, cards)
+    if wheel.cuda_build:
+        findings += card_findings(
+            Stack(versions=versions), driver, cards, catalog, lock.waive if lock else ()
+        )
+    return wheel, sorted(findings, key=lambda finding: finding.level != REFUSE)
+
+
+def _named_cards(gpus: Sequence[str], capabilities: Sequence[str], catalog: Catalog) -> Iterator[Card]:
+    for name in gpus:
+        try:
+            yield catalog.card(name)
+        except ValueError as error:
+            raise InputError("usage", f"--gpu: {error}", "--compute takes any capability.") from error
+    yield from map(Card, typed_capabilities(capabilities))

@@ -1,0 +1,63 @@
+"""Finding a recipe, and opening all that an operation on it needs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from tfrecipe.config import load_settings
+from tfrecipe.errors import machine_errors
+from tfrecipe.net.http import HttpClient
+from tfrecipe.net.mirrors import Mirrors
+from tfrecipe.net.simple_index import Index
+from tfrecipe.recipe.discovery import find_recipe, lock_path_of, project_of
+from tfrecipe.recipe.loader import load_recipe
+from tfrecipe.recipe.model import Recipe
+from tfrecipe.reporter import Reporter
+from tfrecipe.sources.base import Caches, Context
+from tfrecipe.store.store import Store
+
+RecipeLike = Recipe | str | os.PathLike[str] | None
+
+
+def load(recipe: RecipeLike = None) -> Recipe:
+    """Read and check a recipe, given by path or by name. Without one, the project's only recipe."""
+    with machine_errors():
+        return recipe if isinstance(recipe, Recipe) else load_recipe(find_recipe(recipe))
+
+
+@contextmanager
+def open_context(recipe: Path, reporter: Reporter | None, **flags: object) -> Iterator[Context]:
+    reporter = reporter or Reporter()
+    with machine_errors():
+        settings = load_settings(project_of(recipe), **flags)
+        store, network = Store(settings.home, reporter), HttpClient(settings, reporter)
+        mirrors = Mirrors(network)
+        try:
+            yield Context(
+                settings=settings,
+                reporter=reporter,
+                store=store,
+                network=network,
+                index=Index(network, store),
+                mirrors=mirrors,
+                caches=_caches(network, mirrors),
+                recipe_file=recipe,
+                lock_file=lock_path_of(recipe),
+            )
+        finally:
+            network.close()
+            store.roots.close()
+
+
+def _caches(network: HttpClient, mirrors: Mirrors) -> Caches:
+    if not network.settings.caches:
+        return Caches()
+    from tfrecipe.share.cache import SignedCaches
+
+    return SignedCaches(network, mirrors)
+
+
+def open_store_context(reporter: Reporter | None) -> AbstractContextManager[Context]:
+    """For an operation on the whole store, with the settings of the current folder's project."""
+    return open_context(Path.cwd() / "recipes" / "none.toml", reporter, offline=True)

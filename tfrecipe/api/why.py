@@ -1,0 +1,179 @@
+"""The `why` operation."""
+
+import re
+from collections.abc import Iterator
+
+import attrs
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from tfrecipe import versions
+from tfrecipe.api.edit.packages import package_of
+from tfrecipe.api.session import load, open_context
+from tfrecipe.catalog.from_lock import package_terms, stack_of
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.model import REFUSE
+from tfrecipe.catalog.rules import Limit, check_rules, limits_on
+from tfrecipe.catalog.stack import Stack
+from tfrecipe.catalog.version_ranges import format_range, overlap
+from tfrecipe.errors import InputError
+from tfrecipe.lockfile.model import Lock, Node
+from tfrecipe.lockfile.node_names import generated_for, requirer
+from tfrecipe.lockfile.pins import CondaPin, PypiPin
+from tfrecipe.prefix.python import TargetPython
+from tfrecipe.recipe.locations import Lines
+from tfrecipe.recipe.model import Component, Recipe
+from tfrecipe.reporter import Reporter
+from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
+from tfrecipe.resolve.pypi.finder import recalled_facts
+from tfrecipe.resolve.roles import candidates
+from tfrecipe.schema.types import Name, NodeName
+from tfrecipe.sources.base import Context
+from tfrecipe.text import suggestion
+
+
+@attrs.frozen(kw_only=True)
+class WhyResult:
+    """`needed_by` has a chain of components from each end of the graph, and `limits` the rules' bounds."""
+
+    name: str
+    version: str | None
+    reasons: list[str]
+    limits: list[Limit]
+    needed_by: list[list[str]]
+
+
+def why(word: str | None, name: str, reporter: Reporter) -> WhyResult:
+    recipe = load(word)
+    with open_context(recipe.path, reporter) as context:
+        lock = ensure_lock(recipe, context, LockMode.ALLOW_STALE)
+        catalog = load_catalog(context.settings.catalogs)
+        stack, nodes = stack_of(lock, catalog), lock.components
+        held = [other for other, node in nodes.items() if name.lower() in (other.lower(), node.role)]
+        if held:
+            node, subject = nodes[held[0]], nodes[held[0]].role or name
+            version, reasons = node.version, list(_of_component(held[0], node, recipe, stack, lock, catalog))
+        else:
+            held, version = _holding(name, recipe, lock)
+            subject = next(iter(package_terms(canonicalize_name(name), "0")[0]))
+            reasons = list(_of_package(name, held, recipe, lock, context))
+    return WhyResult(
+        name=name,
+        version=version,
+        reasons=reasons,
+        limits=list(limits_on(subject, stack, catalog, lock.waive)),
+        needed_by=[list(chain) for holder in held for chain in lock.graph.chains_to(holder)],
+    )
+
+
+def _holding(name: str, recipe: Recipe, lock: Lock) -> tuple[list[NodeName], str]:
+    """The components that hold a package, or NVIDIA's wheel of a role."""
+    found = {
+        other: version
+        for other, node in lock.components.items()
+        for package, version in node.packages().items()
+        if canonicalize_name(name) in (canonicalize_name(package), *package_terms(package, version)[0])
+    }
+    if not found:
+        known = {
+            *lock.components,
+            *(package for node in lock.components.values() for package in node.packages()),
+        }
+        raise InputError(
+            "no-component", f"{recipe.name} has no component or package '{name}'{suggestion(name, known)}"
+        )
+    return list(found), next(iter(found.values()))
+
+
+def _of_component(
+    name: str, node: Node, recipe: Recipe, stack: Stack, lock: Lock, catalog: Catalog
+) -> Iterator[str]:
+    component = recipe.components.get(Name(name))
+    if not component:
+        yield "the recipe does not name it; it was added for what needs it"
+    else:
+        asked = ", ".join(filter(None, [component.version, component.rev, *component.pypi, *component.conda]))
+        exact = ", and gives its source" if component.urls or component.path or component.git else ""
+        yield f"{Lines(recipe.path).of_component(name)} asks for {asked or 'it'}{exact}"
+    if node.catalog:
+        yield f"its source is the catalog's, with the hash from {node.catalog}"
+    elif isinstance(node.source, CondaPin | PypiPin):
+        registry = "conda-forge" if isinstance(node.source, CondaPin) else "PyPI"
+        yield f"it comes from {registry}, and stays pinned until `tfrecipe lock --upgrade {name}`"
+    if not node.role or not node.version or node.role not in stack.versions:
+        return
+    release = stack.versions.get("tensorflow")
+    if node.role != "tensorflow" and (tested := getattr(catalog.tested(release), node.role, None)):
+        verb = "is" if overlap(node.version, tested) else "is not"
+        yield f"it {verb} what tensorflow {release} was tested with: {format_range(tested)}"
+    if not (component and component.source_keys):
+        yield from _of_newer(node.role, node.version, component or Component(), stack, lock, catalog)
+
+
+def _of_newer(
+    role: str, version: str, asked: Component, stack: Stack, lock: Lock, catalog: Catalog
+) -> Iterator[str]:
+    listed = candidates.wheel_offers(catalog) if asked.prebuilt else candidates.find_candidates(role, catalog)
+    matching = candidates.matching(listed, role, asked.version, asked.for_cuda)
+    newer = [
+        option for option in matching if versions.numbers(option.version or "") > versions.numbers(version)
+    ]
+    newer.sort(key=lambda option: versions.numbers(option.version or ""))
+    refusals = {}
+    for option in newer:
+        found = check_rules(stack.with_versions(option.said), catalog, lock.waive)
+        if not (
+            refused := [
+                finding for finding in found if finding.level == REFUSE and role in finding.components
+            ]
+        ):
+            yield f"{option.label(role)} is newer and would fit, but a tested or pinned one goes first"
+            return
+        refusals[option.label(role)] = refused[0]
+    for label, finding in list(refusals.items())[:1]:
+        yield f"nothing newer fits, as with {label}: {finding.headline}"
+    if not newer:
+        yield "the catalog has nothing newer" + (f" within {asked.version}" if asked.version else "")
+
+
+def _of_package(
+    name: str, held: list[NodeName], recipe: Recipe, lock: Lock, context: Context
+) -> Iterator[str]:
+    def names_it(spec: str) -> bool:
+        return canonicalize_name(name) in package_terms(package_of(spec), "0")[0] or package_of(
+            spec
+        ) == package_of(name)
+
+    requirers = set()
+    for holder in held:
+        node, component = lock.components[holder], recipe.components.get(Name(holder), Component())
+        direct = [spec for spec in (*component.pypi, *component.conda) if names_it(spec)]
+        yield from (f"{Lines(recipe.path).of_component(holder)} asks for {spec}" for spec in direct)
+        owner = lock.components.get(requirer(holder), node)
+        requirers |= {
+            f"the wheel of {generated_for(holder)} requires {s}" for s in owner.requires if names_it(s)
+        }
+        for file in node.source.files if isinstance(node.source, PypiPin) else ():
+            # Known only in a store that has solved these packages.
+            facts = recalled_facts(file.sha256, context.store)
+            specs = [spec for spec in (facts and facts.requires) or () if names_it(spec)]
+            requirers |= {
+                f"{file.project} {file.version} requires {spec}"
+                for spec in specs
+                if _is_asked(spec, component, lock)
+            }
+        if not direct:
+            yield f"it is among the packages that {holder} brings"
+    yield from sorted(requirers)
+
+
+def _is_asked(spec: str, component: Component, lock: Lock) -> bool:
+    """A requirement of an extra counts only if the component names an extra."""
+    has_extra = any("[" in asked for asked in component.pypi)
+    extras = re.findall(r"""extra *== *['"](.+?)['"]""", spec) if has_extra else []
+    try:
+        return not lock.python or TargetPython(lock.python.minor, lock.target.glibc).applies(
+            Requirement(spec), extras
+        )
+    except InvalidRequirement:
+        return True

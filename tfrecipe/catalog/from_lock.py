@@ -1,0 +1,129 @@
+"""The stack that a lock holds."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from tfrecipe.catalog.gpus import Card
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.stack import COMPILES, OFFICIAL, SOLVED, SOURCE, WHEEL, Stack, cpu_traits, subjects_of
+from tfrecipe.catalog.version_ranges import is_span
+from tfrecipe.lockfile.model import MAIN_GROUP, Lock, Node, Target
+from tfrecipe.lockfile.node_names import is_build_tools, is_generated
+from tfrecipe.lockfile.pins import CondaPin, FilePin, GitPin, HostPin, PypiPin
+from tfrecipe.versions import numbers
+
+TENSORFLOW_PROJECTS = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu")
+_NVIDIA_WHEEL = re.compile(r"nvidia-(cuda-runtime|cudnn|nccl)(?:-cu(\d+))?")
+_NVIDIA_CONDA = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "nccl": "nccl"}
+# Before this release, the project called tensorflow had no GPU code.
+_ONE_PROJECT_SINCE = (2, 1)
+
+
+def stack_of(lock: Lock, catalog: Catalog | None = None) -> Stack:
+    nodes = {str(name): node for name, node in lock.components.items()}
+    stack = stack_of_nodes(nodes, lock.target, catalog or load_catalog(), lock.environment.components)
+    return stack.with_versions({"python": lock.python.version}) if lock.python else stack
+
+
+def stack_of_nodes(
+    nodes: Mapping[str, Node], target: Target, catalog: Catalog, environment: Iterable[str] | None = None
+) -> Stack:
+    """Packages count where they run: in `environment`, or until that is known, in the main group."""
+    running = [name for name, node in nodes.items() if node.group == MAIN_GROUP and not is_build_tools(name)]
+    packaged = [nodes[name] for name in sorted(running if environment is None else environment)]
+    versions, traits = {"glibc": target.glibc}, cpu_traits(target.cpu)
+    for node in packaged:
+        versions |= {
+            name: version for name, version in node.distributions() if version and not is_generated(name)
+        }
+        versions |= conda_subjects(node)
+    versions.pop("tensorflow", None)
+    for node in nodes.values():
+        if node.role and node.role != "system":
+            versions |= role_subjects(node)
+        if node.role == "tensorflow":
+            traits |= _tensorflow_traits(node)
+            if isinstance(node.source, GitPin):
+                for commit in filter(None, map(catalog.commit, [node.source.rev, node.source.commit or ""])):
+                    traits.update(commit.traits)
+                    versions.setdefault("tensorflow", commit.version)
+    # NVIDIA's wheels are found before any other copy of their libraries.
+    for node in packaged:
+        for file in node.source.files if isinstance(node.source, PypiPin) else ():
+            said, more = package_terms(file.project, file.version)
+            versions |= said
+            traits |= more
+    builds = [node for node in nodes.values() if node.build]
+    compiles = any(need in nodes and nodes[need].role == "cuda" for node in builds for need in node.needs)
+    if compiles or OFFICIAL not in traits:
+        traits.add(COMPILES)
+    return Stack(
+        versions={name: version for name, version in versions.items() if is_span(version)},
+        traits=frozenset(traits),
+        cards=target_cards(target.gpus, target.compute_capabilities, catalog),
+        compiled=target.compute_capabilities if compiles else (),
+    )
+
+
+def package_terms(project: str, version: str) -> tuple[dict[str, str], set[str]]:
+    """What one PyPI release says to the rules: versions, and traits."""
+    if nvidia := _NVIDIA_WHEEL.fullmatch(project):
+        if nvidia[1] == "cuda-runtime":
+            return {"cuda": version}, set()
+        return subjects_of(nvidia[1], version, nvidia[2]), set()
+    if project in TENSORFLOW_PROJECTS:
+        return {"tensorflow": version}, {SOLVED, *wheel_traits(project, version)}
+    return {project: version}, set()
+
+
+def wheel_traits(project: str, version: str | None) -> set[str]:
+    unified = project == "tensorflow" and (
+        not numbers(version or "") or numbers(version or "") >= _ONE_PROJECT_SINCE
+    )
+    return {OFFICIAL, WHEEL} if unified or project == "tensorflow-gpu" else {OFFICIAL}
+
+
+def target_cards(gpus: Iterable[str], capabilities: Iterable[str], catalog: Catalog) -> tuple[Card, ...]:
+    cards = []
+    for name in gpus:
+        try:
+            cards.append(catalog.card(name))
+        except ValueError:
+            continue  # from another lab's catalog; its capability is in the lock all the same
+    named = {card.capability for card in cards}
+    cards += [Card(capability) for capability in capabilities if capability not in named]
+    return tuple(sorted(set(cards), key=lambda card: (numbers(card.capability), card.name or "")))
+
+
+def role_subjects(node: Node) -> dict[str, str]:
+    if not node.role:
+        return {}
+    wanted = node.source.wanted if isinstance(node.source, HostPin) else None
+    said = subjects_of(node.role, node.version or wanted, node.for_cuda)
+    files = node.source.versions() if isinstance(node.source, CondaPin) else {}
+    if node.role in ("cudnn", "nccl") and (cuda := files.get("cuda-version") or files.get("cudatoolkit")):
+        # From CUDA 11 on, one build serves a whole major version.
+        said.setdefault(
+            f"{node.role}_for_cuda", ".".join(cuda.split(".")[: 1 if numbers(cuda)[0] > 10 else 2])
+        )
+    if node.role == "gcc" and "sysroot_linux-64" in files:
+        said["build_glibc"] = files["sysroot_linux-64"]
+    return said
+
+
+def conda_subjects(node: Node) -> dict[str, str]:
+    files = node.source.files if isinstance(node.source, CondaPin) else ()
+    return {
+        _NVIDIA_CONDA.get(file.name, file.name): file.version
+        for file in files
+        if file.name in _NVIDIA_CONDA or (file.python and file.name != "tensorflow")
+    }
+
+
+def _tensorflow_traits(node: Node) -> set[str]:
+    if node.prebuilt:
+        return {OFFICIAL, WHEEL}
+    if not node.source and not node.build:
+        return set()
+    is_wheel = isinstance(node.source, FilePin) and node.source.filename.endswith(".whl")
+    return set() if is_wheel or isinstance(node.source, PypiPin | CondaPin | HostPin) else {SOURCE}

@@ -1,0 +1,201 @@
+"""Holds a stack to the rules. This is pure, and knows nothing of recipes or of the machine."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import attrs
+
+from tfrecipe.catalog.gpus import Card
+from tfrecipe.catalog.loader import Catalog, load_catalog
+from tfrecipe.catalog.model import REFUSE, WARN, Rule
+from tfrecipe.catalog.stack import COMPILED, COMPONENT_OF, GPU, NO_CODE, OFFICIAL, PTX_ONLY, WHEEL, Stack
+from tfrecipe.catalog.version_ranges import format_range, overlap, within
+from tfrecipe.versions import numbers
+
+OK = "ok"
+
+
+@attrs.frozen(kw_only=True)
+class Finding:
+    rule: str
+    level: str
+    components: tuple[str, ...]
+    message: str
+    fix: str
+    source: str = ""
+
+    @property
+    def headline(self) -> str:
+        return f"{self.message} [{self.rule}]"
+
+
+@attrs.frozen(kw_only=True)
+class Limit:
+    """A bound that a rule puts on one component, whether or not it is kept."""
+
+    rule: str
+    level: str
+    message: str
+    source: str
+
+
+def check_rules(stack: Stack, catalog: Catalog | None = None, waived: Collection[str] = ()) -> list[Finding]:
+    """Refusals first. A warning is left out where a refusal is about the same components."""
+    catalog = catalog or load_catalog()
+    rules = [rule for rule in catalog.rules if rule.name not in waived]
+    found = dict.fromkeys(finding for rule in rules for finding in apply_rule(rule, stack, catalog))
+    refused = [finding for finding in found if finding.level == REFUSE]
+    taken = [set(finding.components) for finding in refused]
+    return [*refused, *(f for f in found if f.level == WARN and set(f.components) not in taken)]
+
+
+def verdict_of(findings: Collection[Finding]) -> str:
+    levels = {finding.level for finding in findings}
+    return REFUSE if REFUSE in levels else WARN if levels else OK
+
+
+def limits_on(component: str, stack: Stack, catalog: Catalog, waived: Collection[str] = ()) -> list[Limit]:
+    found = []
+    for rule in catalog.rules:
+        if rule.limited_component == component and rule.name not in waived and applies(rule, stack.traits):
+            for view in _views(rule, stack, {}, catalog):
+                if (case := _deciding_case(rule, view)) and "needs" in case:
+                    message = (
+                        f"{_lead(rule, view, case)} {rule.verb} {component} {format_range(case['needs'])}"
+                    )
+                    found.append(Limit(rule=rule.name, level=rule.level, message=message, source=rule.source))
+    return list(dict.fromkeys(found))
+
+
+def applies(rule: Rule, traits: Collection[str]) -> bool:
+    """By the traits of a whole stack. Those of one card are looked at later."""
+    wanted = set(rule.only) - {PTX_ONLY, NO_CODE}
+    return wanted <= set(traits) and set(rule.unless).isdisjoint(traits)
+
+
+def apply_rule(rule: Rule, stack: Stack, catalog: Catalog) -> Iterator[Finding]:
+    if applies(rule, stack.traits):
+        for view in _views(rule, stack, {}, catalog):
+            if breach := _breach(rule, view):
+                yield _finding(rule, view, *breach)
+
+
+def breaks(rule: Rule, stack: Stack, more: Mapping[str, str], catalog: Catalog) -> bool:
+    """Whether a rule that applies speaks at its own level, given `more` versions. Searches ask this often."""
+    breaches = (_breach(rule, view) for view in _views(rule, stack, more, catalog))
+    return any(breach and breach[0] == rule.level for breach in breaches)
+
+
+def code_trait(capability: str, sass: Sequence[str], ptx: Sequence[str]) -> str | None:
+    """Machine code runs on later cards of its own major version only. PTX is compiled for any later card."""
+    card = numbers(capability)
+    if any(numbers(built)[0] == card[0] and numbers(built) <= card for built in sass):
+        return None
+    return PTX_ONLY if any(numbers(built) <= card for built in ptx) else NO_CODE
+
+
+_code_trait = cache(code_trait)
+
+
+class _View(NamedTuple):
+    """A stack with what follows from it, seen for one card."""
+
+    values: Mapping[str, str]
+    traits: frozenset[str]
+    # Not stated, but required by the official wheel.
+    implied: Collection[str]
+    sass: Sequence[str]
+    ptx: Sequence[str]
+    card: Card | None = None
+
+    def named(self, subject: str) -> str:
+        value = format_range(self.values.get(subject, ""))
+        if subject in (GPU, COMPILED):
+            return str(self.card)
+        if subject == "tensorflow" and OFFICIAL in self.traits:
+            return f"the official tensorflow {value} wheel"
+        if subject.endswith("_for_cuda"):
+            return f"a {subject.removesuffix('_for_cuda')} built for cuda {value}"
+        origin = f" (which {self.named('tensorflow')} loads)" if subject in self.implied else ""
+        return f"{COMPONENT_OF.get(subject, subject)} {value}{origin}"
+
+    def components(self, subjects: Sequence[str]) -> tuple[str, ...]:
+        names = [COMPONENT_OF.get(subject, subject) for subject in subjects]
+        if GPU in names and self.card and not self.card.name:
+            names.append(COMPILED)
+        if any(subject in self.implied for subject in subjects):
+            names.append("tensorflow")
+        return tuple(dict.fromkeys(names))
+
+
+def _views(rule: Rule, stack: Stack, more: Mapping[str, str], catalog: Catalog) -> Iterator[_View]:
+    values, implied = {**stack.versions, **more}, {}
+    sass = ptx = stack.compiled
+    if WHEEL in stack.traits:
+        wheel = catalog.wheel(values.get("tensorflow"))
+        sass, ptx = (wheel.sass, wheel.ptx) if wheel else ((), ())
+        loaded = {"cuda": wheel.cuda, "cudnn": wheel.cudnn} if wheel else {}
+        implied = {name: text for name, text in loaded.items() if text and name not in values}
+        values |= implied
+    if GPU in rule.subjects:
+        subject, cards = GPU, stack.cards
+    elif COMPILED in rule.subjects:
+        subject, cards = COMPILED, tuple(map(Card, stack.compiled))
+    else:
+        yield _View(values, stack.traits, implied, sass, ptx)
+        return
+    for card in cards:
+        trait = _code_trait(card.capability, sass, ptx) if sass or ptx else None
+        traits = stack.traits | {trait} if trait else stack.traits
+        yield _View(values | {subject: card.capability}, traits, implied, sass, ptx, card)
+
+
+def _deciding_case(rule: Rule, view: _View) -> Mapping[str, str] | None:
+    values = view.values
+    for case in rule.cases if view.traits.issuperset(rule.only) else ():
+        for subject, text in case.items():
+            if subject != "needs" and not (subject in values and within(values[subject], text)):
+                break
+        else:
+            return case
+    return None
+
+
+def _breach(rule: Rule, view: _View) -> tuple[str, Mapping[str, str]] | None:
+    """The level, and the case that decided."""
+    values, limited = view.values, rule.limits
+    if (limited and limited not in values) or (case := _deciding_case(rule, view)) is None:
+        return None
+    if not limited:
+        return rule.level, case
+    if "needs" not in case or within(values[limited], case["needs"]):
+        return None
+    if not overlap(values[limited], case["needs"]):
+        return rule.level, case
+    return (WARN, case) if rule.partly else None
+
+
+def _lead(rule: Rule, view: _View, case: Mapping[str, str]) -> str:
+    told = dict.fromkeys(case if rule.limits else [*case, *rule.blames])
+    return " with ".join(view.named(subject) for subject in told if subject in view.values) or "the stack"
+
+
+def _finding(rule: Rule, view: _View, level: str, case: Mapping[str, str]) -> Finding:
+    limited, needs, lead = rule.limits, case.get("needs", ""), _lead(rule, view, case)
+    conditions = [subject for subject in case if subject != "needs"]
+    if limited:
+        value = view.values[limited]
+        actual = view.named(limited) if limited in view.implied else format_range(value)
+        contrast = f"which {actual} does not ensure" if overlap(value, needs) else f"not {actual}"
+        noun = "capability" if limited in (GPU, COMPILED) else COMPONENT_OF.get(limited, limited)
+        lead = f"{lead} {rule.verb} {noun} {format_range(needs)}, {contrast}"
+    code = f"machine code for {', '.join(view.sass) or 'no card'} and PTX for {', '.join(view.ptx) or 'none'}"
+    return Finding(
+        rule=rule.name,
+        level=level,
+        components=view.components([*conditions, *filter(None, [limited]), *rule.blames]),
+        message=f"{lead}: {rule.reason.replace('{code}', code)}",
+        fix=rule.fix.replace("{needs}", format_range(needs)),
+        source=rule.source + (f". Inferred: {rule.inferred}" if rule.inferred else ""),
+    )

@@ -1,0 +1,54 @@
+"""Answers `realize` and `run` from a stamp, before anything slow is loaded."""
+
+import os
+import sys
+
+from tfrecipe.stamps import Stamp, find_stamp
+
+
+def split_command(words: list[str]) -> tuple[list[str], list[str]]:
+    at = words.index("--") if "--" in words else len(words)
+    return words[:at], words[at + 1 :]
+
+
+def answered_by_stamp(words: list[str]) -> bool:
+    """Whatever is unusual is left to the full command, which knows how to report it."""
+    own, command = split_command(words)
+    if words[:1] == ["realize"] and (stamp := find_stamp(words)) and stamp.is_valid():
+        _repeat(stamp)
+        return True
+    if words[:1] == ["run"] and command and (stamp := find_stamp(own)):
+        _run(stamp, command)
+    return False
+
+
+def _repeat(stamp: Stamp) -> None:
+    for stream, part in ((sys.stderr, "err"), (sys.stdout, "out")):
+        data = str(stamp.answer[part]).encode(stream.encoding, "backslashreplace")
+        try:
+            stream.buffer.write(data)
+            stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _run(stamp: Stamp, command: list[str]) -> None:
+    from pathlib import Path
+
+    from tfrecipe.cli.exec import execute
+    from tfrecipe.environment.host_driver import NOTICE
+    from tfrecipe.environment.variables import applied, own_variables, uses_stub
+    from tfrecipe.store.roots import LiveRoots
+
+    # Held before it is looked at, or `gc` could come between.
+    roots, activation = LiveRoots(Path(stamp.home)), stamp.answer["activation"]
+    assert isinstance(activation, dict)
+    roots.add(str(stamp.answer["token"]))
+    if not stamp.is_valid():
+        roots.close()
+        return
+    inside = applied(own_variables(), **activation)
+    if uses_stub(activation["stub"], inside):
+        print(f"note: {NOTICE}", file=sys.stderr)
+    roots.hand_over()
+    execute(command, inside)

@@ -1,0 +1,1 @@
+"""Readers of wheels, ELF files and the GPU code inside them."""

@@ -1,0 +1,150 @@
+"""Whether an inspected wheel runs on a card, in a recipe's environment or on this host."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from tfrecipe.catalog.gpus import Card
+from tfrecipe.catalog.model import REFUSE, WARN
+from tfrecipe.catalog.rules import Finding, code_trait
+from tfrecipe.catalog.stack import NO_CODE, PTX_ONLY
+from tfrecipe.diagnose.binary import sonames
+from tfrecipe.diagnose.binary.elf import X86_64, Binary
+from tfrecipe.diagnose.binary.missing_libraries import promised_libraries
+from tfrecipe.diagnose.binary.wheel import Inspection
+from tfrecipe.diagnose.host.ld_so import Loader
+from tfrecipe.lockfile.model import Lock
+from tfrecipe.prefix.python import TargetPython
+from tfrecipe.text import format_list
+from tfrecipe.versions import numbers
+
+# What an op takes from the TensorFlow that imports it.
+_FRAMEWORK = "libtensorflow_framework"
+_ANY_GLIBC = "2.99"
+
+
+def code_findings(wheel: Inspection, cards: Iterable[Card]) -> Iterator[Finding]:
+    """Each library is judged by itself, because one's code does not serve another."""
+    with_code = [binary for binary in wheel.libraries if binary.sass or binary.ptx]
+    for card in cards:
+        if wheel.libraries and not wheel.cuda_build:
+            message = f"this is a CPU build, so it does not use {card}"
+            yield _finding("cpu-build", WARN, ("gpu",), message, "Take or make a build with CUDA.")
+        traits = {binary: _trait(card, binary) for binary in with_code}
+        fix = f'Take another wheel, or build one with compute_capabilities = ["{card.capability}"].'
+        if lacking := [binary for binary, trait in traits.items() if trait == NO_CODE]:
+            vital = len(lacking) == len(with_code) or any(binary in wheel.core for binary in lacking)
+            message = f"{_code_of(lacking)}, and {card} can run neither"
+            yield _finding("wheel-has-no-code", REFUSE if vital else WARN, ("gpu",), message, fix)
+        elif slow := [binary for binary, trait in traits.items() if trait == PTX_ONLY]:
+            message = (
+                f"{_code_of(slow)}, so on {card} the driver must compile it first, which is slow and can fail"
+            )
+            yield _finding("wheel-ptx-only", WARN, ("gpu",), message, fix)
+
+
+def _trait(card: Card, binary: Binary) -> str | None:
+    def usable(capability: str) -> bool:
+        """Code marked `a` is for that one capability, and code marked `f` for its major version."""
+        same = {"a": 2, "f": 1}.get(capability[-1], 0)
+        return numbers(capability)[:same] == numbers(card.capability)[:same]
+
+    return code_trait(card.capability, list(filter(usable, binary.sass)), list(filter(usable, binary.ptx)))
+
+
+def _code_of(binaries: Sequence[Binary]) -> str:
+    first = binaries[0]
+    sass, ptx = ", ".join(first.sass) or "no card", ", ".join(first.ptx) or "none"
+    return f"{_file(first)} has machine code for {sass} and PTX for {ptx}"
+
+
+def recipe_findings(wheel: Inspection, lock: Lock, name: str) -> Iterator[Finding]:
+    """Of libraries, a lock tells only NVIDIA's and TensorFlow's."""
+    promised = promised_libraries(lock)
+    nodes = [lock.components[component] for component in lock.environment.components]
+    projects = {project for node in nodes for project, _ in node.distributions()}
+    has_tensorflow = any(node.role == "tensorflow" for node in nodes) or any(
+        p.startswith("tensorflow") for p in projects
+    )
+
+    def fault(soname: str) -> tuple[str, str] | None:
+        stem, library, release = (
+            sonames.split(soname)[0],
+            sonames.library_of(soname),
+            sonames.release_of(soname),
+        )
+        if stem == _FRAMEWORK and not has_tensorflow:
+            return f"{name} has no TensorFlow", "Add a `tensorflow` component."
+        family = stem.partition("_")[0]
+        if not library or not release or family in promised or soname.replace(stem, family) in promised:
+            return None
+        instead = [other for other in promised if sonames.split(other)[0] == family]
+        cause = f"{name} has {format_list(instead)}" if instead else f"no component of {name} brings it"
+        return cause, f'Set {library.role} = "{release}", or use a wheel that was built for this stack.'
+
+    yield from _missing(wheel, fault)
+    if lock.python and wheel.tags:
+        accepted = {str(tag) for tag in TargetPython(lock.python.version, _ANY_GLIBC).tag_ranks}
+        if accepted.isdisjoint(wheel.tags):
+            message = (
+                f"the wheel is for {format_list(wheel.tags, 3)}, "
+                f"and {name} has Python {lock.python.minor} on Linux x86-64"
+            )
+            fix = "Take the wheel for this Python, or change `python`."
+            yield _finding("wheel-python", REFUSE, ("python",), message, fix)
+
+
+def loader_findings(wheel: Inspection, loader: Loader) -> Iterator[Finding]:
+    def fault(soname: str) -> tuple[str, str] | None:
+        if sonames.split(soname)[0] == _FRAMEWORK or loader.find(soname):
+            return None
+        if sonames.is_drivers(soname):
+            return "the loader does not find it", "Install NVIDIA's driver; `tfrecipe doctor` checks it."
+        library, release = sonames.library_of(soname), sonames.release_of(soname)
+        what = f"{library.role} {release}" if library and release else "it"
+        return (
+            "the loader does not find it",
+            f"Install {what} and put it on LD_LIBRARY_PATH, or let a recipe bring it.",
+        )
+
+    return _missing(wheel, fault)
+
+
+def _missing(wheel: Inspection, fault: Callable[[str], tuple[str, str] | None]) -> Iterator[Finding]:
+    """In the order in which the loader would stumble."""
+    core = wheel.core
+    users: dict[str, Binary] = {}
+    for binary in (*core, *wheel.libraries):
+        for soname in binary.needed:
+            users.setdefault(soname, binary)
+    vital = [soname for soname, user in users.items() if user in core]
+    for soname in dict.fromkeys([*vital, *wheel.loaded, *users]):
+        if soname not in wheel.needs or not (found := fault(soname)):
+            continue
+        if soname in wheel.loaded:
+            level, effect = REFUSE, "The GPU will not be used."
+        elif soname in vital:
+            level, effect = REFUSE, f'Loading fails with "{soname}: cannot open shared object file".'
+        else:
+            level, effect = WARN, f"Only {_file(users[soname])} needs it."
+        library = sonames.library_of(soname)
+        role = library.role if library else "driver" if sonames.is_drivers(soname) else soname
+        yield _finding(
+            "library-missing", level, (role,), f"the wheel needs {soname}, but {found[0]}. {effect}", found[1]
+        )
+
+
+def system_findings(wheel: Inspection, glibc: str, whose: str) -> Iterator[Finding]:
+    if wheel.libraries and (machine := wheel.libraries[0].machine) != X86_64:
+        message = f"the wheel is for {machine}, not for x86-64"
+        yield _finding("wheel-processor", REFUSE, ("cpu",), message, "Take the wheel for x86-64.")
+    if wheel.glibc and numbers(wheel.glibc) > numbers(glibc):
+        message = f"the wheel needs glibc {wheel.glibc}, and {whose} has {glibc}"
+        fix = "Use a newer system and say so in `target.glibc`, or build the wheel against an older glibc."
+        yield _finding("wheel-glibc", REFUSE, ("glibc",), message, fix)
+
+
+def _file(binary: Binary) -> str:
+    return binary.path.rpartition("/")[2]
+
+
+def _finding(rule: str, level: str, components: tuple[str, ...], message: str, fix: str) -> Finding:
+    return Finding(rule=rule, level=level, components=components, message=message, fix=fix)

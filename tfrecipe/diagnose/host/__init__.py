@@ -1,0 +1,1 @@
+"""Probes of this machine: its driver, cards, libraries, disks and namespaces."""

@@ -1,0 +1,104 @@
+"""The diagnoses of the catalog, as values."""
+
+import string
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+import attrs
+
+from tfrecipe.catalog import read_data
+from tfrecipe.diagnose.logs.patterns import Pattern, Values
+from tfrecipe.versions import numbers
+
+ERROR, HARMLESS = "error", "harmless"
+CAUSE, SYMPTOM = "cause", "symptom"
+
+_pattern = cache(Pattern)
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Rule:
+    """One [[diagnosis]] table. `also` is its `with`."""
+
+    code: str
+    severity: str = attrs.field(default=ERROR, validator=attrs.validators.in_((ERROR, HARMLESS)))
+    rank: str = attrs.field(default=CAUSE, validator=attrs.validators.in_((CAUSE, SYMPTOM)))
+    lines: tuple[Pattern, ...]
+    unless: tuple[Pattern, ...]
+    also: tuple[Pattern, ...]
+    without: tuple[Pattern, ...]
+    where: dict[str, list[str]] = attrs.Factory(dict)
+    newer: list[str] = attrs.Factory(list)
+    each: str | None = None
+    cause: tuple[str, ...]
+    fix: tuple[str, ...]
+
+    @property
+    def is_conditional(self) -> bool:
+        return bool(self.also or self.without)
+
+    def holds(self, seen: set[Pattern]) -> bool:
+        """Given the patterns that the whole log has."""
+        return (not self.also or not seen.isdisjoint(self.also)) and seen.isdisjoint(self.without)
+
+    def match(self, line: str, lowered: bytes) -> Values | None:
+        for pattern in self.lines:
+            values = pattern.match(line) if pattern.trigger in lowered else None
+            if values is not None and self._accepts(values):
+                return None if any(other.match(line) is not None for other in self.unless) else values
+        return None
+
+    def _accepts(self, values: Values) -> bool:
+        if self.newer and numbers(values[self.newer[0]]) <= numbers(values[self.newer[1]]):
+            return False
+        return all(
+            any(fnmatchcase(values[name], choice) for choice in choices)
+            for name, choices in self.where.items()
+            if name in values
+        )
+
+
+@attrs.frozen
+class DiagnosisRules:
+    rules: tuple[Rule, ...]
+    errors: tuple[Pattern, ...]
+
+
+@cache
+def knowledge() -> DiagnosisRules:
+    index = read_data("diagnoses")
+    rows = [row for name in index["files"] for row in read_data(f"diagnoses-{name}")["diagnosis"]]
+    rules = tuple(_rule(row, index["wordings"]) for row in rows)
+    return DiagnosisRules(rules, tuple(map(_pattern, index["errors"])))
+
+
+def filled(texts: Iterable[str], values: Values) -> str:
+    """The first text for which the line gave all values."""
+    return next(text.format_map(values) for text in texts if names_in(text) <= values.keys())
+
+
+def names_in(text: str) -> set[str]:
+    return {name for _, name, _, _ in string.Formatter().parse(text) if name}
+
+
+def _rule(row: dict[str, Any], wordings: dict[str, list[str]]) -> Rule:
+    def patterns(key: str) -> tuple[Pattern, ...]:
+        listed = row.pop(key, ())
+        return tuple(
+            _pattern(line) for text in listed for line in (wordings[text[1:]] if text[0] == "@" else [text])
+        )
+
+    def texts(key: str) -> tuple[str, ...]:
+        return (value,) if isinstance(value := row.pop(key), str) else tuple(value)
+
+    return Rule(
+        lines=patterns("lines"),
+        unless=patterns("unless"),
+        also=patterns("with"),
+        without=patterns("without"),
+        cause=texts("cause"),
+        fix=texts("fix"),
+        **row,
+    )

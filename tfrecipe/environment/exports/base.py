@@ -1,0 +1,92 @@
+"""What every export format is handed."""
+
+import re
+import shlex
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import attrs
+
+from tfrecipe.environment.activation import Activation
+from tfrecipe.environment.generations import EXPORTED, Generation, kept_lock
+from tfrecipe.errors import InputError
+from tfrecipe.lockfile.model import Lock, Node
+from tfrecipe.recipe.discovery import word_for
+from tfrecipe.sources.base import Context
+from tfrecipe.store.store import Entry
+
+
+@attrs.frozen(kw_only=True)
+class ExportOptions:
+    output: Path | None = None
+    group: str | None = None
+    base: Path | None = None
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class ExportContext:
+    generation: Generation
+    # The generation's own folder.
+    folder: Path
+    # Whether the export is to lead to whichever generation is current.
+    follows: bool
+    options: ExportOptions
+    context: Context
+
+    @property
+    def name(self) -> str:
+        return self.context.recipe_file.stem
+
+    @property
+    def heading(self) -> str:
+        """Fit for a comment, which a line break in the name would end."""
+        return f"Written by `tfrecipe export` for {re.sub(r'[^A-Za-z0-9 ._+-]', '?', self.name)}."
+
+    @cached_property
+    def lock(self) -> Lock:
+        if lock := kept_lock(self.generation, self.context.store):
+            return lock
+        hint = f"Run `tfrecipe realize {shlex.quote(word_for(self.context.recipe_file))}`."
+        raise InputError("not-realized", f"the store lacks the lock that {self.name} was made from", hint)
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        """The components that the environment holds."""
+        return {name: self.lock.components[name] for name in self.lock.environment.components}
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        store = self.context.store
+        record = Entry.at(self.generation.environment.parent).record
+        return {name: store.entry(key, name) for name, (key, _) in record["inputs"]["environment"].items()}
+
+    def lasting_folder(self) -> Path:
+        """The generation's folder as an export may name it. `gc` learns that one does."""
+        self.mark(self.folder.parent if self.follows else self.folder)
+        return self.folder.with_name("current") if self.follows else self.folder
+
+    def mark(self, folder: Path) -> None:
+        # No `gc` runs in a store that cannot be written.
+        with suppress(OSError):
+            (folder / EXPORTED).touch()
+
+    def activation(self) -> Activation:
+        return self.generation.activation.moved(self.generation.environment, self.lasting_folder() / "env")
+
+    def python(self) -> Path:
+        python = self.lock.python
+        if not python or python.component not in self.nodes:
+            raise InputError(
+                "no-python", f"the environment of {self.name} has no Python", "Add one to the recipe."
+            )
+        environment = self.generation.environment
+        folders = (Path(folder) for folder in self.generation.activation.prepend["PATH"])
+        # The recipe may have put folders of its own first.
+        own = (
+            folder
+            for folder in folders
+            if folder.is_relative_to(environment) and "deps" not in folder.relative_to(environment).parts
+        )
+        folder = next(folder for folder in own if (folder / "python").exists())
+        return self.lasting_folder() / "env" / folder.relative_to(environment) / "python"

@@ -1,0 +1,215 @@
+"""The layers of an image: a system, and the environment moved to a place that names no store."""
+
+import io
+import json
+import mmap
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from tfrecipe.environment.assemble import shebang
+from tfrecipe.environment.exports.base import ExportContext
+from tfrecipe.environment.generations import KEEPS
+from tfrecipe.environment.shells import assignments
+from tfrecipe.errors import MachineError
+from tfrecipe.files import EPOCH, walk
+from tfrecipe.lockfile.pins import ImagePin
+from tfrecipe.prefix.relocate import moved, moved_link
+from tfrecipe.sources.oci import ROOT
+from tfrecipe.store.manifest import FOLDER, LINK, PROGRAM
+from tfrecipe.store.store import Entry
+
+# Not under /home or /tmp, which Apptainer covers with the host's.
+PLACE = Path("/opt/tfrecipe")
+ENTRYPOINT = "/opt/tfrecipe-enter"
+
+_PROGRAMS = (
+    "sh bash env basename cat cp cut dirname grep head ln ls mkdir mv readlink rm sed sleep sort "
+    "tail test tr true uname"
+)
+# All of glibc, and what else manylinux wheels count on.
+_LIBRARIES = (
+    "libm.so.6 libmvec.so.1 libdl.so.2 librt.so.1 libpthread.so.0 libutil.so.1 libresolv.so.2 "
+    "libanl.so.1 libnsl.so.1 libnss_files.so.2 libnss_dns.so.2 libcrypt.so.1 libgcc_s.so.1 "
+    "libstdc++.so.6 libz.so.1"
+)
+_LIBRARY_FOLDERS = "/usr/lib64\n/usr/lib/x86_64-linux-gnu\n"
+
+
+class Layer:
+    """Every member belongs to root and has one date, and comes after its folders."""
+
+    def __init__(self, archive: tarfile.TarFile) -> None:
+        self._archive = archive
+        self._names = {"."}
+
+    def _add(
+        self,
+        name: str,
+        kind: bytes,
+        mode: int,
+        target: str = "",
+        content: io.BufferedIOBase | None = None,
+        size: int = 0,
+    ) -> None:
+        path = PurePosixPath(name.lstrip("/"))
+        if str(path) not in self._names:
+            self.add_folder(str(path.parent))
+            self._names.add(str(path))
+            info = tarfile.TarInfo(str(path))
+            info.type, info.mode, info.linkname, info.size, info.mtime = kind, mode, target, size, EPOCH
+            self._archive.addfile(info, content)
+
+    def add_folder(self, name: str, mode: int = 0o755) -> None:
+        self._add(name, tarfile.DIRTYPE, mode)
+
+    def add_link(self, name: str, target: str) -> None:
+        self._add(name, tarfile.SYMTYPE, 0o777, target)
+
+    def add_twin(self, name: str, other: str, program: bool) -> None:
+        self._add(name, tarfile.LNKTYPE, 0o755 if program else 0o644, other.lstrip("/"))
+
+    def add_data(self, name: str, data: bytes, program: bool = False) -> None:
+        self._add(
+            name, tarfile.REGTYPE, 0o755 if program else 0o644, content=io.BytesIO(data), size=len(data)
+        )
+
+    def add_file(self, name: str, source: Path) -> None:
+        with source.open("rb") as file:
+            found = os.fstat(file.fileno())
+            self._add(
+                name,
+                tarfile.REGTYPE,
+                0o755 if found.st_mode & 0o100 else 0o644,
+                content=file,
+                size=found.st_size,
+            )
+
+    def add_tree(self, root: Path, below: str) -> None:
+        for name, entry in walk(root):
+            if entry.is_symlink():
+                self.add_link(f"{below}/{name}", os.readlink(entry.path))
+            elif entry.is_dir():
+                self.add_folder(f"{below}/{name}")
+            else:
+                self.add_file(f"{below}/{name}", Path(entry.path))
+
+
+Fill = Callable[[Layer, ExportContext], None]
+
+
+def environment(layer: Layer, subject: ExportContext) -> None:
+    root = subject.generation.environment
+    linked = {str(entry.path): entry for entry in subject.entries.values()}
+    moves = {str(root): str(PLACE)} | {
+        str(entry.path): f"{PLACE}/deps/{name}" for name, entry in subject.entries.items()
+    }
+    first_names: dict[tuple[str, str], str] = {}
+
+    def add(entry: Entry, below: str) -> None:
+        for name, item in sorted(entry.manifest.items()):
+            path, source = f"{below}/{name}", entry.path / name
+            if item.kind == FOLDER:
+                layer.add_folder(path)
+            elif item.kind == LINK and item.content in linked:
+                layer.add_folder(path)
+                add(linked[item.content], path)
+            elif item.kind == LINK:
+                layer.add_link(path, moved_link(item.content, moves))
+            elif (first := first_names.setdefault((item.kind, item.content), path)) != path:
+                layer.add_twin(path, first, item.kind == PROGRAM)
+            elif _holds(source, os.fsencode(subject.context.store.home)):
+                layer.add_data(
+                    path, moved(_plain_shebang(source.read_bytes(), root), moves), item.kind == PROGRAM
+                )
+            else:
+                layer.add_file(path, source)
+
+    add(Entry.at(root.parent), str(PLACE))
+
+
+def setter(layer: Layer, subject: ExportContext, variables: Mapping[str, str]) -> None:
+    """Apptainer reads the script by itself, and other runtimes through the entrypoint."""
+    script = "/.singularity.d/env/50-tfrecipe.sh"
+    layer.add_data(script, f"{assignments('sh', variables)}\n".encode(), program=True)
+    layer.add_data(ENTRYPOINT, f'#!/bin/sh\n. {script}\nexec "$@"\n'.encode(), program=True)
+
+
+def _holds(path: Path, wanted: bytes) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(wanted) >= 0
+
+
+def _plain_shebang(data: bytes, root: Path) -> bytes:
+    """A script starts through sh where the store's path is long, and the image should not show that."""
+    if found := re.match(rb"#!/bin/sh\n\f[^\n]*?/out(/(?:groups/[^/]+/)?bin/python[\d.]*)", data):
+        python = os.fsdecode(found[1])
+        if data.startswith(line := shebang(f"{root}{python}")):
+            return shebang(f"{PLACE}{python}") + data[len(line) :]
+    return data
+
+
+def system(layer: Layer, subject: ExportContext, image: Path | None) -> None:
+    """The recipe's `system` image. Without one, just enough of this host to run the environment."""
+    layer.add_folder("tmp", 0o1777)
+    layer.add_folder("var/tmp", 0o1777)
+    if image:
+        layer.add_tree(image / ROOT, "")
+        return
+    subject.context.reporter.note("there is no base image, so the C library and a shell are this host's")
+    for name in ("bin", "lib", "lib64"):
+        layer.add_link(name, f"usr/{name}")
+    for name in ("dev", "home", "proc", "root", "sys", "usr/bin", "usr/lib/x86_64-linux-gnu", "usr/lib64"):
+        layer.add_folder(name)
+    for name, source in sorted(_host_files()):
+        layer.add_file(name, source)
+    layer.add_data("etc/passwd", b"root:x:0:0:root:/root:/bin/sh\n")
+    layer.add_data("etc/group", b"root:x:0:\n")
+    layer.add_data("etc/nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files dns\n")
+    # NVIDIA's runtime mounts the driver into one of these, and then runs the host's ldconfig on the image.
+    layer.add_data("etc/ld.so.conf", _LIBRARY_FOLDERS.encode())
+    for locale in filter(Path.is_dir, (Path("/usr/lib/locale", name) for name in ("C.utf8", "C.UTF-8"))):
+        layer.add_tree(locale, str(locale))
+
+
+def system_image(subject: ExportContext) -> Path | None:
+    """Its result in the store, which it has only if a build has run in it."""
+    for name, node in subject.lock.components.items():
+        if node.role == "system" and isinstance(node.source, ImagePin):
+            for key in json.loads((subject.folder / KEEPS).read_bytes()):
+                if (folder := subject.context.store.home / "entries" / f"{key}-{name}").is_dir():
+                    return Entry.at(folder).path
+            subject.context.reporter.warn(
+                f"the image of {name} is not in the store, because no build has needed it"
+            )
+    return None
+
+
+def _host_files() -> Iterator[tuple[str, Path]]:
+    """Libraries go where this host's loader looks for them, below a /usr that holds everything."""
+    programs = {
+        name: found for name in _PROGRAMS.split() if (found := shutil.which(name, path="/usr/bin:/bin"))
+    }
+    libraries = _needed_by(*programs.values())
+    folder = next((path.parent for path in libraries if path.name == "libc.so.6"), None)
+    if folder is None:
+        raise MachineError(
+            "no-glibc", "this host has no glibc to put into an image", "Name an image with --base."
+        )
+    more = [folder / name for name in _LIBRARIES.split() if (folder / name).exists()]
+    yield from ((f"usr/bin/{name}", Path(path)) for name, path in programs.items())
+    for path in {*libraries, *more, *_needed_by(*more)}:
+        yield "usr/" + str(path).removeprefix("/usr").lstrip("/"), path
+
+
+def _needed_by(*files: Path | str) -> set[Path]:
+    listing = subprocess.run(
+        ["ldd", *files], capture_output=True, text=True, env={"PATH": "/usr/bin:/bin"}, check=False
+    )
+    return set(map(Path, re.findall(r"(/\S+) \(0x", listing.stdout)))

@@ -1,0 +1,84 @@
+"""Runs a recipe's tests in its environment."""
+
+import os
+import tempfile
+from collections import deque
+from pathlib import Path
+
+import attrs
+
+from tfrecipe import machine
+from tfrecipe.digest import hash_value
+from tfrecipe.environment.generations import Generation
+from tfrecipe.errors import CheckError
+from tfrecipe.lockfile.model import Test
+from tfrecipe.reporter import Task
+from tfrecipe.sandbox.command import BASH, SandboxCommand, run_command
+from tfrecipe.schema.converter import unstructure
+from tfrecipe.store.profile import Profile
+
+PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
+_KEPT_LINES, _SHOWN_LINES = 10_000, 30
+
+
+@attrs.frozen
+class TestResult:
+    name: str
+    status: str
+    reason: str = ""
+    output: str = ""
+
+
+def passed_earlier(name: str) -> TestResult:
+    return TestResult(name, PASSED, "in an earlier run")
+
+
+def run_tests(generation: Generation, profile: Profile, again: bool) -> list[TestResult]:
+    """A test that has passed in this very environment is run once more only with `again`."""
+    passed = profile.recall("tests")
+    results, news = [], {}
+    for test in generation.tests:
+        identity = hash_value([unstructure(test), unstructure(generation.activation)])
+        if test.gpu and not machine.has_gpu():
+            results.append(TestResult(test.name, NOT_RUN, "there is no GPU here"))
+        elif passed.get(test.name) == identity and not again:
+            results.append(passed_earlier(test.name))
+        else:
+            with profile.store.reporter.task("test", test.name) as task:
+                results.append(_run(test, generation, profile, task))
+            news[test.name] = identity if results[-1].status == PASSED else None
+    profile.remember("tests", news)
+    return results
+
+
+def refuse_failures(results: list[TestResult], hint: str = "") -> None:
+    lines = []
+    for result in results:
+        if result.status == FAILED:
+            lines.append(f"test {result.name} failed: {result.reason}")
+            lines += [f"  | {line}" for line in result.output.splitlines()[-_SHOWN_LINES:]]
+    if lines:
+        raise CheckError("test-failed", "\n".join(lines), hint)
+
+
+def _run(test: Test, generation: Generation, profile: Profile, task: Task) -> TestResult:
+    lines: deque[str] = deque(maxlen=_KEPT_LINES)
+
+    def on_line(line: bytes) -> None:
+        lines.append(line.decode(errors="replace"))
+        task.output(lines[-1])
+
+    variables = generation.activation.applied_to(os.environ) | {"deps": str(generation.environment / "deps")}
+    with tempfile.TemporaryDirectory(prefix="tfrecipe-test-", ignore_cleanup_errors=True) as empty:
+        job = SandboxCommand(folder=Path(empty), variables=variables)
+        try:
+            status = run_command(
+                job, [*BASH, "-c", test.run], on_line, profile.store.interrupted, test.timeout
+            )
+            reason = f"it exited with status {status}" if status else ""
+        except TimeoutError:
+            reason = f"it ran for more than its `timeout` of {test.timeout} s"
+    output = "".join(f"{line}\n" for line in lines)
+    if not reason and test.expect is not None and test.expect not in output:
+        reason = f"its output lacks {test.expect!r}"
+    return TestResult(test.name, FAILED if reason else PASSED, reason, output)

@@ -1,0 +1,1 @@
+"""Garbage collection, listing and repair of a store's generations."""

@@ -1,0 +1,95 @@
+"""Describes a user's generations."""
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import attrs
+
+from tfrecipe.environment import generations
+from tfrecipe.maintenance.gc_roots import GcRoots, profile_folders, recipe_of
+from tfrecipe.store.inventory import ENTRY, Usage, children
+from tfrecipe.store.store import Store
+
+
+@attrs.frozen(kw_only=True)
+class ListedGeneration:
+    """`size` is the environment's. `own_size` is the part of that which no other of the list shares."""
+
+    number: int
+    current: bool
+    # False for one that failed its tests.
+    was_current: bool
+    exported: bool
+    created: str
+    path: Path
+    versions: dict[str, str]
+    size: int
+    own_size: int
+
+
+@attrs.frozen(kw_only=True)
+class ListedRecipe:
+    """`path` leads to whichever environment is current."""
+
+    name: str
+    recipe: Path | None
+    path: Path
+    generations: list[ListedGeneration]
+
+
+@attrs.frozen(kw_only=True)
+class Listing:
+    store: Path
+    size: int
+    recipes: list[ListedRecipe]
+
+
+def listing(store: Store, builds: Sequence[Path], only: Path | None) -> Listing:
+    """`only` is one profile's folder."""
+    things = GcRoots(store.home, builds).things
+    usage = Usage(thing.path for thing in things)
+    profiles = [folder for folder in profile_folders(store.home) if folder.parent.name == str(os.getuid())]
+    parts = {
+        folder: _parts(folder) for profile in profiles for folder in generations.generation_folders(profile)
+    }
+    entries = {thing.path for thing in things if thing.kind == ENTRY}
+
+    def described(folder: Path) -> ListedGeneration:
+        lock = generations.kept_lock(generations.read_generation(folder), store)
+        nodes = {name: lock.components[name] for name in lock.environment.components} if lock else {}
+        created = datetime.fromtimestamp((folder / generations.DESCRIPTION).stat().st_mtime, UTC)
+        own = parts[folder] & entries
+        return ListedGeneration(
+            number=int(folder.name),
+            current=int(folder.name) == generations.current_in(folder.parent),
+            was_current=(folder / generations.USED).exists(),
+            exported=(folder / generations.EXPORTED).exists(),
+            created=created.isoformat(timespec="seconds"),
+            path=folder / "env",
+            versions={name: node.version for name, node in nodes.items() if node.version},
+            size=usage.size(own),
+            own_size=usage.size(own, (path for other in parts if other != folder for path in parts[other])),
+        )
+
+    recipes = [
+        ListedRecipe(
+            name=recipe.stem if (recipe := recipe_of(profile)) else profile.name.partition("-")[2],
+            recipe=recipe,
+            path=profile / generations.CURRENT / "env",
+            generations=found,
+        )
+        for profile in profiles
+        if only in (None, profile)
+        and (found := [described(folder) for folder in parts if folder.parent == profile])
+    ]
+    return Listing(
+        store=store.home, size=usage.total, recipes=sorted(recipes, key=lambda recipe: recipe.name)
+    )
+
+
+def _parts(folder: Path) -> set[Path]:
+    """The environment's entry, and those that it links to."""
+    environment = (folder / "env").resolve()
+    return {environment.parent, *(link.resolve().parent for link in children(environment / "deps"))}

@@ -1,0 +1,1 @@
+"""HTTP, credentials, mirrors, resumed transfers and the simple index of PyPI."""

@@ -1,0 +1,97 @@
+"""Credentials, from netrc and from settings' URLs. Each step of a redirect gets its own host's only."""
+
+import base64
+import os
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from tfrecipe.reporter import Reporter
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class BadAddressError(ValueError):
+    pass
+
+
+class Credentials:
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        # An index names its files by whole URLs, which lack the credentials that it was asked with.
+        self._by_origin: dict[tuple[str, str, int | None], str] = {}
+
+    def taken_from(self, url: str, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
+        """Move a URL's credentials to a header, where they cannot displace a registry's token."""
+        origin, parts = _origin(url), urlsplit(url)
+        if parts.username is None:
+            return url, headers
+        login = _basic(unquote(parts.username), unquote(parts.password or ""))
+        self._by_origin[origin] = login
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), {
+            "Authorization": login,
+            **headers,
+        }
+
+    def for_other_client(self, url: str) -> tuple[str, Callable[[str, str], dict[str, str] | None]]:
+        """The URL without credentials, and what gives the headers for a host and a path."""
+        plain, own = self.taken_from(url, {})
+        _, host, _ = _origin(plain)
+        netrc = {host: {"Authorization": login} for host, login in self._netrc.items()}
+        by_host = netrc | ({host: dict(own)} if own else {})
+        return plain, lambda host, _: by_host.get(host)
+
+    def authorize(self, request: "httpx.Request") -> None:
+        if login := self._login_for(str(request.url)):
+            request.headers.setdefault("Authorization", login)
+
+    def for_token_service(self, registry: str, service: str) -> dict[str, str]:
+        """Return the headers that log in to the token service that an image registry names.
+
+        The service checks passwords on the registry's behalf, so it gets the registry's login unless it has
+        one of its own. A login that travels to the registry encrypted is never sent on in the clear.
+        """
+        login = self._login_for(registry)
+        is_downgrade = _origin(registry)[0] == "https" and _origin(service)[0] != "https"
+        if not login or is_downgrade or self._login_for(service) or urlsplit(service).username:
+            return {}
+        return {"Authorization": login}
+
+    def _login_for(self, url: str) -> str | None:
+        origin = _origin(url)
+        return self._by_origin.get(origin) or self._netrc.get(origin[1])
+
+    @cached_property
+    def _netrc(self) -> dict[str, str]:
+        import netrc
+
+        path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+        try:
+            hosts = netrc.netrc(path).hosts if os.path.isfile(path) else {}
+        except (netrc.NetrcParseError, OSError, ValueError):
+            # The parser's complaint may quote a password.
+            self._reporter.warn(f"{path} cannot be read as a netrc file; going on without it")
+            return {}
+        return {host.lower(): _basic(login, password or "") for host, (login, _, password) in hosts.items()}
+
+
+def without_login(url: str) -> str:
+    """For a URL that is written where others will read it."""
+    return re.sub(r"^(\w+://)[^/]*@", r"\1", url)
+
+
+def _origin(url: str) -> tuple[str, str, int | None]:
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:
+        # What it took for the port may be the beginning of a password.
+        raise BadAddressError("its host or port is malformed; in a password, write / as %2F") from None
+    return parts.scheme, parts.hostname or "", port
+
+
+def _basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()

@@ -1,0 +1,62 @@
+"""The rules as the conda and PyPI solves meet them."""
+
+from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
+
+import attrs
+
+from tfrecipe.catalog.from_lock import package_terms
+from tfrecipe.catalog.loader import Catalog
+from tfrecipe.catalog.model import REFUSE
+from tfrecipe.catalog.rules import Finding, apply_rule
+from tfrecipe.catalog.stack import COMPONENT_OF, SOURCE, Stack, subjects_of
+from tfrecipe.catalog.version_ranges import END, Point
+
+Release = tuple[str, str]
+
+
+@attrs.frozen(slots=False)
+class RuleChecker:
+    """`stack` is what is known before a solve."""
+
+    stack: Stack
+    catalog: Catalog
+    waived: Collection[str]
+    _answers: dict[tuple[Release, ...], Finding | None] = attrs.field(factory=dict, init=False)
+
+    def refusals(self, stack: Stack, about: Collection[str]) -> Iterator[Finding]:
+        """Those that involve one of the subjects in `about`."""
+        involved = {COMPONENT_OF.get(subject, subject) for subject in about}
+        for rule in self.catalog.rules:
+            if rule.level == REFUSE and rule.name not in self.waived:
+                for finding in apply_rule(rule, stack, self.catalog):
+                    if finding.level == REFUSE and involved.intersection(finding.components):
+                        yield finding
+
+    def cares_about(self, project: str) -> bool:
+        return not self.catalog.subjects.isdisjoint(package_terms(project, "0")[0])
+
+    def refusal_of(self, *releases: Release) -> Finding | None:
+        """What speaks against the last of some PyPI releases, beside the others."""
+        if releases not in self._answers:
+            stack = self.stack
+            for project, version in releases:
+                said, traits = package_terms(project, version)
+                known = stack.traits - {SOURCE} if traits else stack.traits
+                stack = attrs.evolve(stack.with_versions(said), traits=known | traits)
+            self._answers[releases] = next(self.refusals(stack, said), None)
+        return self._answers[releases]
+
+    def allowed(self, name: str, known: Mapping[str, str]) -> str:
+        """The versions of a component that no rule refuses beside `known`, as conda writes a range."""
+        points = [point for key in subjects_of(name, "0") for point in self.catalog.boundaries.get(key, ())]
+        pieces: list[tuple[Point, Point]] = []
+        for low, high in pairwise(sorted({(), END, *points})):
+            stack = self.stack.with_versions({**known, **subjects_of(name, _between(low, high))})
+            if not any(self.refusals(stack, [name])):
+                pieces.append((pieces.pop()[0] if pieces and pieces[-1][1] == low else low, high))
+        return "|".join(_between(low, high) for low, high in pieces)
+
+
+def _between(low: Point, high: Point) -> str:
+    return f">={'.'.join(map(str, low)) or 0}" + ("" if high == END else f",<{'.'.join(map(str, high))}")

@@ -1,0 +1,51 @@
+"""A file on a server, read in parts. A wheel's metadata is a few kilobytes of hundreds of megabytes."""
+
+import io
+
+from tfrecipe import limits
+from tfrecipe.net.http import HttpClient, TransferError
+
+_BLOCK = 1 << 18
+
+
+class HttpRangeFile(io.RawIOBase):
+    """Raises TransferError if the server does not serve ranges."""
+
+    def __init__(self, url: str, size: int, network: HttpClient) -> None:
+        self._url, self._size, self._network = url, size, network
+        self._position = 0
+
+    @classmethod
+    def open(cls, url: str, size: int, network: HttpClient) -> io.BufferedReader:
+        return io.BufferedReader(cls(url, size, network), _BLOCK)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        end = min(self._position + len(buffer), self._size)
+        if end - self._position > limits.ZIP_LISTING_BYTES:
+            raise TransferError("its listing is too long to be read in parts")
+        if end <= self._position:
+            return 0
+        data = self._network.retrying(self._url, lambda: self._range(self._position, end))
+        buffer[: len(data)] = data
+        self._position = end
+        return len(data)
+
+    def _range(self, start: int, end: int) -> bytes:
+        headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        with self._network.open(self._url, headers) as response:
+            if (
+                response.status_code != 206
+                or len(data := self._network.body(response, end - start)) != end - start
+            ):
+                raise TransferError("the server does not serve ranges")
+            return data

@@ -1,0 +1,175 @@
+"""Adds the Python side of a lock: the PyPI packages, and the nodes that sdists and built wheels need."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+import attrs
+from packaging.utils import canonicalize_name
+
+from tfrecipe.errors import InputError
+from tfrecipe.lockfile.builds import WheelBuild
+from tfrecipe.lockfile.graph import DependencyGraph
+from tfrecipe.lockfile.model import MAIN_GROUP, Node, Python
+from tfrecipe.lockfile.node_names import (
+    build_tools_node,
+    is_generated,
+    requirements_node,
+    requirer,
+    sdist_node,
+)
+from tfrecipe.lockfile.pins import CondaPin, PypiFile, PypiPin, SdistPin
+from tfrecipe.prefix.python import TargetPython
+from tfrecipe.recipe.model import Component, Recipe, Sdist
+from tfrecipe.resolve.constraints import RuleChecker
+from tfrecipe.resolve.pypi.pins import pin_pypi
+from tfrecipe.resolve.pypi.request import ProvidedPackage, PypiRequest, Request
+from tfrecipe.resolve.state import LockState
+from tfrecipe.schema.types import Name, NodeName, Provision, PypiSpec
+from tfrecipe.versions import numbers
+
+Nodes = dict[NodeName, Node]
+
+
+def find_python(nodes: Nodes) -> Python | None:
+    """The component with the role, else a conda component that holds an interpreter."""
+    for name, node in nodes.items():
+        if node.role == "python":
+            known = len(numbers(node.version or "")) > 1
+            return Python(component=name, version=node.version) if known and node.version else None
+    for name, node in nodes.items():
+        if isinstance(node.source, CondaPin) and node.group == MAIN_GROUP:
+            for file in node.source.files:
+                if file.name == "python":
+                    return Python(component=name, version=file.version)
+    return None
+
+
+def add_needs(node: Node, needs: Iterable[str] = (), run_needs: Iterable[str] = ()) -> Node:
+    return attrs.evolve(
+        node,
+        needs=tuple(sorted({*node.needs, *map(NodeName, needs)})),
+        run_needs=tuple(sorted({*node.run_needs, *map(NodeName, run_needs)})),
+    )
+
+
+def add_python_nodes(
+    recipe: Recipe, nodes: Nodes, python: Python | None, referee: RuleChecker, terms: LockState
+) -> None:
+    users = [
+        name
+        for name, component in recipe.components.items()
+        if component.pypi or component.requirements or _builds_wheel(nodes[NodeName(name)])
+    ]
+    if not users:
+        return
+    if python is None:
+        message = (
+            f"{recipe.path.name}: {users[0]} holds Python packages, but the recipe names no Python version"
+        )
+        raise InputError(
+            "no-python", message, 'Add python = "3.11" to [components], or give your python a version.'
+        )
+    _PythonNodes(recipe, nodes, python, referee, terms).add(users)
+
+
+def _builds_wheel(node: Node) -> bool:
+    return bool(node.provides or node.requires or node.project)
+
+
+class _PythonNodes:
+    def __init__(
+        self, recipe: Recipe, nodes: Nodes, python: Python, referee: RuleChecker, terms: LockState
+    ) -> None:
+        self.recipe, self.nodes, self.referee, self.terms = recipe, nodes, referee, terms
+        self.judged_group = next((n.group for n in nodes.values() if n.role == "tensorflow"), MAIN_GROUP)
+        self.interpreter = python.component
+        self.python = TargetPython(python.version, recipe.target.glibc)
+        self.sdists: dict[str, Sdist] = {
+            canonicalize_name(project): sdist
+            for c in recipe.components.values()
+            for project, sdist in c.sdists.items()
+        }
+        self.awaiting_tools: list[tuple[NodeName, Request]] = []
+
+    def add(self, users: list[Name]) -> None:
+        groups: defaultdict[Name, dict[str, Request]] = defaultdict(dict)
+        for user in users:
+            name, component = NodeName(user), self.recipe.components[user]
+            node = self.nodes[name] = add_needs(self.nodes[name], run_needs={self.interpreter} - {name})
+            as_of = self._as_of(component)
+            if component.pypi or component.requirements:
+                groups[node.group][name] = Request(component.pypi, as_of)
+            if node.requires:
+                self.nodes[requirements_node(name)] = Node(group=node.group)
+                self.nodes[name] = add_needs(node, run_needs=[requirements_node(name)])
+                groups[node.group][requirements_node(name)] = Request(node.requires, as_of)
+            if node.project:
+                self.awaiting_tools.append((name, Request(node.project.build_requires, as_of)))
+        for group, requests in sorted(groups.items()):
+            suppliers = [name for name, node in self.nodes.items() if node.group == group]
+            self._solve(
+                group,
+                requests,
+                [name for name in suppliers if name not in requests and not is_generated(name)],
+            )
+        # Last, because what a build already sees need not be solved for again.
+        while self.awaiting_tools:
+            self._add_tools(*self.awaiting_tools.pop(0))
+
+    def _as_of(self, component: Component) -> date | None:
+        return (self.recipe.as_of if component.as_of is None else component.as_of) or None
+
+    def _add_tools(self, name: NodeName, request: Request) -> None:
+        tools = build_tools_node(name)
+        self.nodes[tools] = Node(group=self.nodes[name].group)
+        visible = DependencyGraph(self.nodes).runtime_closure(self.nodes[name].needs)
+        self._solve(tools, {tools: request}, visible)
+        self.nodes[name] = add_needs(self.nodes[name], needs=[tools])
+
+    def _solve(self, label: str, requests: dict[str, Request], suppliers: list[NodeName]) -> None:
+        # The interpreter first: what it holds is in every environment anyway.
+        ordered = sorted(suppliers, key=lambda name: (name != self.interpreter, name), reverse=True)
+        supplied = {
+            project: ProvidedPackage(name, version)
+            for name in ordered
+            for project, version in self.nodes[name].distributions()
+        }
+        stated = {
+            project: sdist.requires for project, sdist in self.sdists.items() if sdist.requires is not None
+        }
+        problem = PypiRequest(
+            label=label,
+            requests=requests,
+            supplied=supplied,
+            sdist_requires=stated,
+            referee=self.referee if label == self.judged_group else None,
+        )
+        for name, pin in sorted(pin_pypi(problem, self.python, self.terms).items()):
+            self._adopt(NodeName(name), pin, requests[name].as_of)
+
+    def _adopt(self, name: NodeName, pin: PypiPin, as_of: date | None) -> None:
+        sdists = [self._sdist_node(file, as_of) for file in pin.files if not file.is_wheel]
+        # A wheel's requirements may require the wheel in turn. It is there whenever they are.
+        suppliers = {*pin.supplied_by, self.interpreter} - {requirer(name)}
+        self.nodes[name] = add_needs(attrs.evolve(self.nodes[name], source=pin), sdists, suppliers)
+
+    def _sdist_node(self, file: PypiFile, as_of: date | None) -> NodeName:
+        name = sdist_node(file.project, file.version)
+        if name not in self.nodes:
+            stated = self.sdists.get(file.project, Sdist())
+            compilers = [other for other, node in self.nodes.items() if node.role == "gcc" and file.compiled]
+            kept = self.terms.kept(name)
+            node = Node(
+                version=file.version,
+                provides=(Provision(f"{file.project}=={file.version}"),),
+                source=SdistPin(
+                    project=file.project, filename=file.filename, sha256=file.sha256, size=file.size
+                ),
+                build=WheelBuild(),
+                builder=kept.builder if kept else WheelBuild.revision,
+            )
+            self.nodes[name] = add_needs(node, needs=[self.interpreter, *compilers, *stated.needs])
+            tools: tuple[PypiSpec, ...] = (*file.build_requires, *stated.build_requires)
+            self.awaiting_tools.append((name, Request(tools, as_of)))
+        return name

@@ -1,0 +1,151 @@
+"""The options that the catalog has for a role, and which of them is best."""
+
+from collections.abc import Iterator
+
+from tfrecipe import versions
+from tfrecipe.catalog.from_lock import role_subjects
+from tfrecipe.catalog.loader import Catalog
+from tfrecipe.catalog.model import File
+from tfrecipe.catalog.providers import CondaProvider, Image, supplies
+from tfrecipe.catalog.stack import SOURCE, subjects_of
+from tfrecipe.catalog.version_ranges import is_span, overlap, within
+from tfrecipe.lockfile.model import Node
+from tfrecipe.lockfile.pins import CondaPin, HostPin, UrlPin
+from tfrecipe.resolve.roles.solver import Candidate, Chosen, RoleSolver
+from tfrecipe.schema.types import WantedVersion
+
+UPDATE = "update"
+_LIBRARIES = ("cudnn", "nccl")
+_TESTED_ROLES = ("cuda", "cudnn", "bazel", "python")
+
+
+def explicit_candidate(
+    role: str, version: str | None, for_cuda: str | None = None, **more: object
+) -> Candidate:
+    said = {name: text for name, text in subjects_of(role, version, for_cuda).items() if is_span(text)}
+    return Candidate(version=version, said=said, **more)  # type: ignore[arg-type]
+
+
+def find_candidates(
+    role: str, catalog: Catalog, runtime_for: str | None = None, wanted: str | None = None
+) -> list[Candidate]:
+    """`runtime_for` is the official wheel's release, where nothing needs more of CUDA than its libraries."""
+    own, known = catalog.own_files(role), supplies()
+    order = [row.name for row in known.variant if row.role == role]
+    best: dict[tuple[str, str | None], File] = {}
+    for file in sorted(
+        catalog.files(role),
+        key=lambda f: (f not in own, order.index(f.variant) if f.variant in order else -1),
+    ):
+        if not known.variant_of(file).on_request or file.version == versions.named_version(wanted or "*"):
+            best.setdefault((file.version, file.for_cuda), file)
+    found = [explicit_candidate(role, f.version, f.for_cuda, supply=f, own=f in own) for f in best.values()]
+    if not catalog.shipped:
+        return found
+    for row in _conda_rows(role, runtime_for):
+        found += [explicit_candidate(role, version, row.for_cuda, supply=row) for version in row.versions]
+    return [
+        *found,
+        *(explicit_candidate(role, image.gcc, supply=image) for image in known.image if role == "gcc"),
+    ]
+
+
+def wheel_offers(catalog: Catalog) -> list[Candidate]:
+    return [explicit_candidate("tensorflow", release) for release in dict.fromkeys(catalog.wheel_releases())]
+
+
+def conda_fallback(role: str, wanted: str | None, for_cuda: str | None) -> Candidate | None:
+    """A version that the catalog does not list, but that conda-forge may have."""
+    served = supplies().conda_spans.get(role)
+    if not served or (wanted and is_span(wanted) and not overlap(wanted, served)):
+        return None
+    return explicit_candidate(role, wanted, for_cuda, supply=CondaProvider(role=role))
+
+
+def locked_candidate(role: str, node: Node | None, runtime_for: str | None) -> Candidate | None:
+    """The last lock's choice, made from the lock alone, so that a changed catalog moves no pin."""
+    if not node or node.role != role or not node.version:
+        return None
+    supply: File | CondaProvider | Image | None = None
+    if isinstance(node.source, CondaPin):
+        is_runtime = role == "cuda" and not within(node.version, supplies().conda_spans[role])
+        rows = [row for row in _conda_rows(role, runtime_for) if row.runtime_for]
+        supply = next(iter(rows), None) if is_runtime else CondaProvider(role=role)
+    elif isinstance(node.source, HostPin) and node.catalog:
+        supply = next((image for image in supplies().image if image.gcc == node.version), None)
+    elif isinstance(pin := node.source, UrlPin) and node.catalog and pin.sha256:
+        supply = File(
+            role=role,
+            version=WantedVersion(node.version),
+            for_cuda=WantedVersion(node.for_cuda) if node.for_cuda else None,
+            variant=node.variant or "",
+            urls=pin.urls,
+            sha256=pin.sha256,
+            size=pin.size,
+            manual=pin.manual,
+            evidence=node.catalog,
+        )
+    if supply is None:
+        return None
+    return Candidate(version=node.version, said=role_subjects(node), supply=supply, kept=True)
+
+
+def matching(
+    options: list[Candidate], role: str, wanted: str | None, for_cuda: str | None
+) -> list[Candidate]:
+    return [
+        option
+        for option in options
+        if (not wanted or versions.matches(option.version or "", wanted))
+        and (not for_cuda or overlap(option.said.get(f"{role}_for_cuda", for_cuda), for_cuda))
+    ]
+
+
+def _conda_rows(role: str, runtime_for: str | None) -> Iterator[CondaProvider]:
+    for row in supplies().conda:
+        if row.role == role and (
+            not row.runtime_for or (runtime_for and within(runtime_for, row.runtime_for))
+        ):
+            yield row
+
+
+def preference(search: RoleSolver, role: str, option: Candidate, chosen: Chosen) -> tuple[object, ...]:
+    """The existing pin; the tested version; the fewest warnings; the easiest to get; the newest."""
+    from_source = SOURCE in search.base.traits
+    newest = tuple(-number for number in (*versions.numbers(option.version or ""), 0, 0, 0, 0)[:5])
+    if role == "tensorflow":
+        unbuildable = from_source and not supplies().can_build(option.version or "")
+        return not option.kept, unbuildable, from_source and _untested_roles(search, option), newest
+    tensorflow = chosen["tensorflow"].said.get("tensorflow") if "tensorflow" in chosen else None
+    tested = getattr(search.catalog.tested(tensorflow), role, None)
+    untested = not (tested and option.version and overlap(option.version, tested))
+    warnings, effort = search.warnings(role, {**chosen, role: option}), _effort(role, option, chosen)
+    for_cuda = option.said.get(f"{role}_for_cuda", "")
+    cuda = chosen["cuda"].said.get("nvcc", "") if "cuda" in chosen else ""
+    built_for = not overlap(for_cuda, cuda), [-number for number in versions.numbers(for_cuda)]
+    # An official wheel needs only libraries, and those that a registry has are the surest to arrive.
+    middle = (untested, warnings, effort) if from_source else (warnings, effort, untested)
+    return not option.kept, middle, newest, not option.own, built_for
+
+
+def _untested_roles(search: RoleSolver, tensorflow: Candidate) -> int:
+    """How many roles cannot have the version that this release was tested with."""
+    tested = search.catalog.tested(tensorflow.version)
+    return sum(
+        not (
+            (wanted := getattr(tested, role, None))
+            and any(overlap(o.said.get(role, ""), wanted) for o in options)
+        )
+        for role, options in search.domains.items()
+        if role in _TESTED_ROLES
+    )
+
+
+def _effort(role: str, option: Candidate, chosen: Chosen) -> int:
+    supply = option.supply
+    if isinstance(supply, File) and not option.own:
+        return 2 if supplies().variant_of(supply).run or supply.manual else 1
+    if isinstance(supply, CondaProvider) and role in _LIBRARIES and "cuda" in chosen:
+        # Beside a toolkit from elsewhere, it would bring a second copy of CUDA's libraries.
+        return 0 if isinstance(chosen["cuda"].supply, CondaProvider) else 3
+    return 1 if isinstance(supply, Image) else 0

@@ -1,0 +1,160 @@
+"""Tells why a question has no answer: the fewest choices that clash, the rules, and what would work."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+import attrs
+
+from tfrecipe.catalog.loader import Catalog
+from tfrecipe.catalog.model import REFUSE
+from tfrecipe.catalog.rules import Finding, check_rules
+from tfrecipe.catalog.stack import NO_AVX, Stack
+from tfrecipe.catalog.version_ranges import span
+from tfrecipe.errors import ConflictError
+from tfrecipe.resolve.roles.solver import Candidate, Rank, RoleSolver, stack_with
+from tfrecipe.versions import numbers
+
+CPU = "cpu"
+
+
+@attrs.frozen(kw_only=True)
+class Choice:
+    """Something that the user chose. `subject` is a role, a project, "cpu", or a card's capability."""
+
+    subject: str
+    text: str
+    place: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RoleProblem:
+    """`offers` has all that a role could be, were it free. Those in `needed` cannot be left out."""
+
+    base: Stack
+    domains: Mapping[str, Sequence[Candidate]]
+    offers: Mapping[str, Sequence[Candidate]]
+    needed: Collection[str] = ()
+    catalog: Catalog
+    waived: Collection[str] = ()
+
+    def search(self, rank: Rank | None = None) -> RoleSolver:
+        return RoleSolver(self.base, self.domains, self.catalog, self.waived, rank)
+
+    def solvable(self) -> bool:
+        return self.search().solve() is not None
+
+    def without(self, subject: str) -> "RoleProblem":
+        base, domains = self.base, dict(self.domains)
+        if subject in self.needed and subject in domains:
+            domains[subject] = [*domains[subject], *self.offers[subject]]
+        else:
+            domains.pop(subject, None)
+        freed = Stack(
+            versions={name: version for name, version in base.versions.items() if name != subject},
+            traits=base.traits - {NO_AVX} if subject == CPU else base.traits,
+            cards=tuple(card for card in base.cards if card.capability != subject),
+            compiled=tuple(capability for capability in base.compiled if capability != subject),
+        )
+        return attrs.evolve(self, base=freed, domains=domains)
+
+    def waiving(self, rules: Collection[str]) -> "RoleProblem":
+        return attrs.evolve(self, waived={*self.waived, *rules})
+
+
+@attrs.frozen(kw_only=True)
+class Conflict:
+    choices: list[Choice]
+    findings: list[Finding]
+    # Per role, the nearest versions that end the clash.
+    nearest: dict[str, list[str]]
+    # The roles whose nearest versions leave another clash.
+    partial: frozenset[str] = frozenset()
+
+    @property
+    def advice(self) -> str:
+        ways = [
+            f"{role} {' or '.join(found)}" + (", with further changes" if role in self.partial else "")
+            for role, found in self.nearest.items()
+        ]
+        return f"The nearest that would work: {'; or '.join(ways)}." if ways else ""
+
+    def as_findings(self) -> list[Finding]:
+        """Where it takes several rules, each is about all the components that they have between them."""
+        involved = tuple(dict.fromkeys(name for finding in self.findings for name in finding.components))
+        return [
+            attrs.evolve(finding, components=involved, fix=f"{finding.fix} {self.advice}".strip())
+            for finding in self.findings
+        ]
+
+    def error(self) -> ConflictError:
+        lines = [f"{choice.place}: {choice.text}" if choice.place else choice.text for choice in self.choices]
+        lines += [finding.headline for finding in self.findings]
+        hint = "\n".join(
+            [self.advice or " ".join(finding.fix for finding in self.findings), waiver_hint(self.findings)]
+        )
+        return ConflictError(
+            "stack-conflict",
+            "\n  ".join(["these do not go together:", *lines]),
+            hint,
+            choices=self.choices,
+            findings=self.as_findings(),
+            nearest=self.nearest,
+        )
+
+
+def waiver_hint(findings: Sequence[Finding]) -> str:
+    return f'If you know better, add {findings[-1].rule} = "your reason" to the recipe\'s [waive] table.'
+
+
+def explain(question: RoleProblem, choices: Sequence[Choice]) -> Conflict:
+    """`question` has no answer. Earlier choices are the first to be found innocent."""
+    core, guilty = question, []
+    for subject in dict.fromkeys(choice.subject for choice in choices):
+        if (freed := core.without(subject)).solvable():
+            guilty.append(subject)
+        else:
+            core = freed
+    cures = {role: list(_nearest(question, role)) for role in guilty if role in question.domains}
+    nearest = {role: found for role, cure in cures.items() if (found := cure or list(_nearest(core, role)))}
+    return Conflict(
+        choices=[choice for choice in choices if choice.subject in guilty],
+        findings=list(_reasons(core)),
+        nearest=nearest,
+        partial=frozenset(role for role in nearest if not cures[role]),
+    )
+
+
+def _reasons(core: RoleProblem) -> Iterator[Finding]:
+    """A smallest set of rules, each shown at versions that satisfy all the others."""
+    (search := core.search()).solve()
+    core = core.waiving(core.catalog.rule_names - search.culprits)
+    essential = []
+    for name in reversed(dict.fromkeys(r.name for r in core.catalog.rules if r.name in search.culprits)):
+        if core.waiving([name]).solvable():
+            essential.append(name)
+        else:
+            core = core.waiving([name])
+    for name in essential:
+        chosen = core.waiving([name]).search(partial(_closest, name)).solve() or {}
+        found = check_rules(stack_with(core.base, chosen), core.catalog, core.waived)
+        yield next(finding for finding in found if finding.rule == name and finding.level == REFUSE)
+
+
+def _closest(name: str, search: RoleSolver, role: str, option: Candidate, chosen: object) -> list[int]:
+    """A rule is clearest at the version just past its bound."""
+    rule = next(rule for rule in search.catalog.rules if rule.name == name)
+    is_ceiling = rule.cases[-1].get("needs", "").startswith("<")
+    sign = 1 if is_ceiling and role == rule.limited_component else -1
+    return [sign * number for number in numbers(option.version or "")]
+
+
+def _nearest(question: RoleProblem, role: str) -> Iterator[str]:
+    """The closest version on each side of those that were asked for."""
+    asked = [low for option in question.domains[role] for low, _ in span(option.said.get(role, ""))]
+    known = [option for option in question.offers[role] if option.version]
+    ordered = sorted(known, key=lambda option: numbers(option.version or ""))
+    below = [option for option in ordered if numbers(option.version or "") < min(asked, default=())]
+    for side in (below[::-1], ordered[len(below) :]):
+        others = {other: options for other, options in question.domains.items() if other != role}
+        if side and (chosen := attrs.evolve(question, domains={role: side, **others}).search().solve()):
+            yield chosen[role].label(role)

@@ -1,0 +1,253 @@
+"""Writes the resolver's choices into a recipe, as if its author had spelt them out."""
+
+from collections.abc import Iterable, Mapping
+
+import attrs
+
+from tfrecipe import versions
+from tfrecipe.catalog.model import File
+from tfrecipe.catalog.providers import CondaProvider, Image, requirements, supplies
+from tfrecipe.catalog.roles import NVIDIA_ROLES
+from tfrecipe.catalog.stack import WHEEL
+from tfrecipe.catalog.version_ranges import overlap, within
+from tfrecipe.errors import InputError
+from tfrecipe.lockfile.builds import ScriptBuild, TensorflowBuild
+from tfrecipe.lockfile.model import Node
+from tfrecipe.lockfile.pins import UrlPin
+from tfrecipe.recipe.model import Component, Recipe, Update
+from tfrecipe.resolve.roles.candidates import UPDATE
+from tfrecipe.resolve.roles.request import RoleRequest, needs_source
+from tfrecipe.resolve.roles.solver import Candidate, Chosen
+from tfrecipe.schema.types import PARSERS, Name, Provision, PypiSpec, WantedVersion
+
+
+@attrs.frozen(kw_only=True)
+class ExpandedRecipe:
+    recipe: Recipe
+    # Per component whose source is the catalog's: where its hash comes from, and its variant.
+    origins: dict[str, tuple[str, str | None]]
+    # Per component whose PyPI requirements are the catalog's: what the lock must record of them.
+    specs: dict[str, tuple[PypiSpec, ...]]
+
+
+def expand_recipe(wishes: RoleRequest, chosen: Chosen, old: Mapping[str, Node]) -> ExpandedRecipe:
+    return _Expander(wishes, chosen, old).filled()
+
+
+def wheel_requirement(wishes: RoleRequest, release: str | None, extra: bool) -> PypiSpec:
+    """The index may have later point releases than the catalog, so only the minor release is fixed."""
+    wheel = wishes.catalog.wheel(release or ">=99")
+    bounds = {str(bound) for bound in versions.specifier(wishes.tensorflow_version or "")}
+    minor = versions.numbers(release or "")[:2]
+    if len(minor) == 2 and not within(wishes.tensorflow_version or "", "{}.{}".format(*minor)):
+        bounds.add("=={}.{}.*".format(*minor))
+    extras = f"[{wheel.extra}]" if extra and wheel and wheel.extra else ""
+    project = (wheel and wheel.project) or "tensorflow"
+    return PypiSpec(PARSERS[PypiSpec](project + extras + ",".join(sorted(bounds))))
+
+
+class _Expander:
+    def __init__(self, wishes: RoleRequest, chosen: Chosen, old: Mapping[str, Node]) -> None:
+        self.wishes, self.chosen, self.old = wishes, dict(chosen), old
+        self.components, self.holders = dict(wishes.recipe.components), dict(wishes.holders)
+        self.target = wishes.recipe.target
+        self.origins: dict[str, tuple[str, str | None]] = {}
+        self.specs: dict[str, tuple[PypiSpec, ...]] = {}
+
+    def filled(self) -> ExpandedRecipe:
+        tensorflow = self.wishes.tensorflow
+        if tensorflow and tensorflow.prebuilt and needs_source(tensorflow):
+            self._official_wheel()
+        for role in self.chosen:
+            self._holder(role)
+        if (system := self.wishes.component("system")) and needs_source(system):
+            self._image(
+                next(i for i in supplies().image if versions.matches(i.version, system.version or i.version))
+            )
+        for role, option in self.chosen.items():
+            self._supply(role, option)
+        if self.wishes.builds_tensorflow:
+            self._source_build()
+        elif tensorflow and WHEEL in self.wishes.traits:
+            added = [
+                role for role in NVIDIA_ROLES if role in self.holders and role not in self.wishes.holders
+            ]
+            self._link("tensorflow", run_needs=self._names(added))
+        components = {name: self._with_sizes(name, self.components[name]) for name in sorted(self.components)}
+        recipe = attrs.evolve(self.wishes.recipe, components=components, target=self.target)
+        return ExpandedRecipe(recipe=recipe, origins=self.origins, specs=self.specs)
+
+    def _with_sizes(self, name: str, component: Component) -> Component:
+        """Give the catalog's size to each file that the recipe spells out and the last lock does not hold."""
+        old = self.wishes.locked.get(name)
+        locked = (
+            {pin.sha256 for pin in (old.source, *old.updates) if isinstance(pin, UrlPin)} if old else set()
+        )
+
+        def size_of(file: Component | Update) -> int | None:
+            if file.size is not None or not (component.role and file.sha256) or file.sha256 in locked:
+                return file.size
+            known = self.wishes.catalog.files(component.role)
+            return next((other.size for other in known if other.sha256 == file.sha256 and other.size), None)
+
+        updates = tuple(attrs.evolve(update, size=size_of(update)) for update in component.updates)
+        return attrs.evolve(component, size=size_of(component), updates=updates)
+
+    def _holder(self, role: str, **first: object) -> Name:
+        if role not in self.holders:
+            self.holders[role] = self._add(role, Component(role=role, **first))  # type: ignore[arg-type]
+        return self.holders[role]
+
+    def _add(self, name: str, component: Component) -> Name:
+        if name in self.components:
+            message = f"the resolver must add a component called {name}, and the recipe has one already"
+            raise InputError("bad-recipe", message, "Rename yours.")
+        self.components[Name(name)] = component
+        return Name(name)
+
+    def _set(self, role: str, **changes: object) -> None:
+        name = self.holders[role]
+        self.components[name] = attrs.evolve(self.components[name], **changes)  # type: ignore[arg-type]
+
+    def _names(self, roles: Iterable[str]) -> list[Name]:
+        return [self.holders[role] for role in roles if role in self.holders]
+
+    def _link(self, role: str, needs: Iterable[Name] = (), run_needs: Iterable[Name] = ()) -> None:
+        now = self.components[self.holders[role]]
+        self._set(
+            role,
+            needs=tuple(sorted({*now.needs, *needs})),
+            run_needs=tuple(sorted({*now.run_needs, *run_needs})),
+        )
+
+    def _official_wheel(self) -> None:
+        release = self.chosen["tensorflow"].said.get("tensorflow")
+        own_libraries = {*self.holders, *self.wishes.named_in_needs} & {"cuda", "cudnn"}
+        spec = wheel_requirement(self.wishes, release, extra=not own_libraries)
+        self._set("tensorflow", pypi=(spec,))
+        if "[" in spec:
+            self.chosen = {
+                role: option for role, option in self.chosen.items() if role not in ("cuda", "cudnn")
+            }
+
+    def _supply(self, role: str, option: Candidate) -> None:
+        supply = option.supply
+        if isinstance(supply, CondaProvider) and supply.packages:
+            self._set(role, conda=supply.packages)
+        elif isinstance(supply, CondaProvider) and role == "gcc" and role not in self.wishes.holders:
+            # An old compiler pins a linker that later Pythons refuse.
+            self._set(role, group=Name(role))
+        elif isinstance(supply, Image):
+            self._image(supply)
+            self._set(role, host=True, version=supply.gcc)
+            self.origins[self.holders[role]] = (supply.evidence, None)
+        elif isinstance(supply, File):
+            self._file(role, supply, option.kept)
+        elif any(row.role == role and (row.jdk or row.run) for row in supplies().variant):
+            # A file of the catalog takes the same to become its role when the recipe spells it out.
+            file = self.wishes.catalog_file(role)
+            if file and not self.components[self.holders[role]].build:
+                self._prepare(role, file, kept=False)
+
+    def _image(self, image: Image) -> None:
+        self.origins[self._holder("system")] = (image.evidence, None)
+        self._set("system", image=image.image, version=image.version)
+        # What the solvers choose must also run inside the image.
+        glibc = min(self.target.glibc, WantedVersion(image.glibc), key=versions.numbers)
+        self.target = attrs.evolve(self.target, glibc=glibc)
+
+    def _file(self, role: str, file: File, kept: bool) -> None:
+        self.origins[self.holders[role]] = (file.provenance, file.variant or None)
+        main, updates = file, []
+        if kept:
+            updates = [Update(urls=u.urls, sha256=u.sha256, size=u.size) for u in self.old[role].updates]
+        elif file.variant == UPDATE:
+            main, updates = self._with_updates(file)
+        self._set(role, version=file.version, for_cuda=file.for_cuda, updates=tuple(updates))
+        self._set(role, urls=main.urls, sha256=main.sha256, size=main.size, manual=main.manual)
+        self._prepare(role, file, kept)
+
+    def _prepare(self, role: str, file: File, kept: bool) -> None:
+        variant = supplies().variant_of(file)
+        if variant.jdk and "jdk" not in self.holders:
+            self._link(role, run_needs=[self._holder("jdk", version=variant.jdk)])
+        if not variant.run:
+            return
+        if missing := [need for need in variant.needs if need not in self.holders]:
+            message = (
+                f"the catalog has {role} {file.version} as source only, and building it needs {missing[0]}"
+            )
+            raise InputError(
+                "no-source", message, f"Add a `{missing[0]}` component, or choose another version."
+            )
+        needs = self._names([*variant.needs, *variant.uses])
+        if variant.tools:
+            name = f"{self.holders[role]}-tools"
+            needs.append(self._add(name, Component(conda=variant.tools, group=Name(name))))
+        self._set(role, build=(kept and self.old[role].build) or ScriptBuild(run=variant.run))
+        self._link(role, needs=needs)
+
+    def _with_updates(self, last: File) -> tuple[File, list[Update]]:
+        release = last.version.rpartition(".")[0]
+        files: dict[str, File] = {}
+        for file in self.wishes.catalog.files(last.role):
+            if within(file.version, release) and overlap(file.version, f"<={last.version}"):
+                files.setdefault(file.version, file)
+        if release not in files:
+            raise InputError(
+                "bad-catalog", f"the catalog has {last.role} update {last.version}, but no {release}"
+            )
+        main, *updates = sorted(files.values(), key=lambda file: versions.numbers(file.version))
+        return main, [Update(urls=file.urls, sha256=file.sha256, size=file.size) for file in updates]
+
+    def _source_build(self) -> None:
+        component = self.components[self.holders["tensorflow"]]
+        build = component.build or TensorflowBuild()
+        assert isinstance(build, TensorflowBuild)
+        self._set("tensorflow", build=build)
+        release = self.chosen["tensorflow"].said.get("tensorflow")
+        if self.wishes.commit and not component.version:
+            self._set("tensorflow", version=self.wishes.commit.version)
+        if build.targets or not release:
+            return
+        supply = self.chosen["tensorflow"].supply
+        file = supply if isinstance(supply, File) else self.wishes.catalog_file("tensorflow")
+        release = file.version if file else release
+        if locked := self._locked_source_build():
+            provides, requires = locked.provides, locked.requires
+        else:
+            wheel_version = file and "-" not in release and (file.wheel_version or release)
+            provides = (Provision(f"tensorflow=={wheel_version}" if wheel_version else "tensorflow"),)
+            requires = requirements("running", release) or ()
+        if component.provides is None:
+            self._set("tensorflow", provides=provides)
+        if component.requires is None:
+            self._set("tensorflow", requires=requires)
+        if not component.run_needs:
+            self._link("tensorflow", run_needs=self._names(NVIDIA_ROLES))
+        if not any(self.components[need].pypi for need in component.needs):
+            self._add_build_packages(component, release, kept=locked is not None)
+
+    def _locked_source_build(self) -> Node | None:
+        """Return TensorFlow's node in the last lock, if it builds the wheel of the same release."""
+        component, node = self.components[self.holders["tensorflow"]], self.old.get("tensorflow")
+        if not (node and node.provides and isinstance(node.build, TensorflowBuild)):
+            return None
+        same_version = node.version == versions.named_version(component.version or "*")
+        same_file = component.sha256 in (None, getattr(node.source, "sha256", None))
+        return node if same_version and same_file else None
+
+    def _add_build_packages(self, tensorflow: Component, release: str, kept: bool) -> None:
+        name = f"{self.holders['tensorflow']}-tools"
+        implied = requirements("implied_building", release)
+        if kept and (locked := self.wishes.locked.get(name)):
+            specs = locked.specs or implied
+        else:
+            specs = requirements("building", release)
+        if not specs:
+            return
+        if specs != implied:
+            self.specs[name] = specs
+        # In TensorFlow's own group, so that it runs with the NumPy that it was compiled against.
+        packages = Component(pypi=specs, group=tensorflow.group, as_of=tensorflow.as_of)
+        self._link("tensorflow", needs=[self._add(name, packages)])

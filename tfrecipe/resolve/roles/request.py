@@ -1,0 +1,178 @@
+"""What a recipe says of its stack, before anything is chosen."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import attrs
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tfrecipe import versions
+from tfrecipe.catalog.from_lock import TENSORFLOW_PROJECTS, package_terms, target_cards, wheel_traits
+from tfrecipe.catalog.loader import Catalog
+from tfrecipe.catalog.model import Commit, File
+from tfrecipe.catalog.roles import NVIDIA_ROLES, roles
+from tfrecipe.catalog.stack import COMPILES, OFFICIAL, SOURCE, WHEEL, Stack, cpu_traits
+from tfrecipe.catalog.version_ranges import is_span
+from tfrecipe.lockfile.builds import TensorflowBuild
+from tfrecipe.lockfile.model import MAIN_GROUP, Node
+from tfrecipe.lockfile.pins import GitPin
+from tfrecipe.recipe.model import Component, Recipe
+from tfrecipe.schema.types import Name, WantedVersion
+
+_CONDA_SUPPLIERS = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "python": "python"}
+
+
+def needs_source(component: Component) -> bool:
+    """Whether the resolver is to find a role's source."""
+    builds_other = component.build and not isinstance(component.build, TensorflowBuild)
+    return bool(component.role) and not component.source_keys and not builds_other
+
+
+class RoleRequest:
+    def __init__(self, recipe: Recipe, catalog: Catalog, locked: Mapping[str, Node]) -> None:
+        """Read a recipe beside `locked`, the nodes of its last lock that are not being upgraded."""
+        self.recipe, self.catalog, self.locked = recipe, catalog, locked
+        self.holders: dict[str, Name] = {c.role: name for name, c in recipe.components.items() if c.role}
+        self.tensorflow = self.component("tensorflow")
+
+    def component(self, role: str) -> Component | None:
+        return self.recipe.components[self.holders[role]] if role in self.holders else None
+
+    def catalog_file(self, role: str) -> File | None:
+        """The catalog's entry for a source that the recipe spells out."""
+        if not (component := self.component(role)) or not component.sha256:
+            return None
+        return next((file for file in self.catalog.files(role) if file.sha256 == component.sha256), None)
+
+    def requirements(self) -> Iterator[tuple[Name, Requirement]]:
+        for name, component in self.recipe.components.items():
+            if component.group == (self.tensorflow.group if self.tensorflow else MAIN_GROUP):
+                yield from ((name, Requirement(spec)) for spec in component.pypi)
+
+    @cached_property
+    def wheel(self) -> Requirement | None:
+        """TensorFlow's own requirement, where it comes from PyPI."""
+        asked = map(Requirement, self.tensorflow.pypi if self.tensorflow else ())
+        return next((r for r in asked if canonicalize_name(r.name) in TENSORFLOW_PROJECTS), None)
+
+    @cached_property
+    def commit(self) -> Commit | None:
+        """Return what the catalog knows of TensorFlow's revision. A locked one keeps its locked version."""
+        tensorflow = self.tensorflow
+        if not (tensorflow and tensorflow.rev and (known := self.catalog.commit(tensorflow.rev))):
+            return None
+        node = self.locked.get(self.holders["tensorflow"])
+        if node and isinstance(node.source, GitPin) and node.source.rev == tensorflow.rev:
+            return attrs.evolve(known, version=WantedVersion(node.version)) if node.version else None
+        return known
+
+    @cached_property
+    def tensorflow_version(self) -> str | None:
+        if self.wheel and self.wheel.specifier:
+            return ",".join(sorted(map(str, self.wheel.specifier)))
+        return (self.tensorflow and self.tensorflow.version) or (self.commit and self.commit.version) or None
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        found, tensorflow = cpu_traits(self.recipe.target.cpu), self.tensorflow
+        if tensorflow and self.wheel:
+            named = versions.named_version(self.tensorflow_version or "*")
+            found |= wheel_traits(canonicalize_name(self.wheel.name), named)
+        elif tensorflow and tensorflow.prebuilt:
+            found |= {OFFICIAL, WHEEL}
+        elif tensorflow and not (
+            tensorflow.pypi or tensorflow.conda or tensorflow.host or _is_wheel(tensorflow)
+        ):
+            found |= {SOURCE, *(self.commit.traits if self.commit else ())}
+        return frozenset(found)
+
+    @cached_property
+    def supplied(self) -> set[str]:
+        """Roles that packages bring, as NVIDIA's wheels do."""
+        found: set[str] = set()
+        for _, requirement in self.requirements():
+            if any(canonicalize_name(extra) == "and-cuda" for extra in requirement.extras):
+                found.update(NVIDIA_ROLES)
+            found |= package_terms(canonicalize_name(requirement.name), "0")[0].keys() & NVIDIA_ROLES
+        return found
+
+    @cached_property
+    def builds_tensorflow(self) -> bool:
+        tensorflow = self.tensorflow
+        return bool(
+            tensorflow
+            and SOURCE in self.traits
+            and (needs_source(tensorflow) or isinstance(tensorflow.build, TensorflowBuild))
+        )
+
+    @cached_property
+    def named_in_needs(self) -> set[str]:
+        components = self.recipe.components
+        named = {
+            need for component in components.values() for need in (*component.needs, *component.run_needs)
+        }
+        return {str(name) for name in named if name not in components}
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The roles that the recipe cannot do without, whether or not it has them."""
+        tensorflow, target = self.tensorflow, self.recipe.target
+        wants_gpu = bool(
+            target.gpus or target.compute_capabilities or self.holders.keys() & {"cuda", "cudnn"}
+        )
+        found = set()
+        if tensorflow and self.builds_tensorflow:
+            found |= {"bazel", "python"}
+            is_release = needs_source(tensorflow) or self.catalog_file("tensorflow")
+            if is_release or (self.tensorflow_version and wants_gpu):
+                found |= {"cuda", "cudnn"}
+            # Any other source may be meant for the host's compiler.
+            if is_release and "system" not in self.holders:
+                found.add("gcc")
+        elif tensorflow and OFFICIAL in self.traits:
+            found.add("python")
+            gpu_only = tensorflow.prebuilt or (self.wheel and "gpu" in canonicalize_name(self.wheel.name))
+            # A wheel that is there for another component's build may never have to use a card.
+            components = self.recipe.components.values()
+            serves_build = any(self.holders["tensorflow"] in component.needs for component in components)
+            if WHEEL in self.traits and (gpu_only or (wants_gpu and not serves_build)):
+                found |= {"cuda", "cudnn"} - self.supplied
+        for component in self.recipe.components.values():
+            for spec in component.conda if component.group == MAIN_GROUP and not component.role else ():
+                found.discard(_CONDA_SUPPLIERS.get(re.split(r"[^\w-]", spec.split("::")[-1])[0], ""))
+        return [role for role in roles() if role in found | self.named_in_needs]
+
+    @cached_property
+    def compiles(self) -> bool:
+        """Whether a build is given CUDA."""
+        cuda = self.holders.get("cuda", "cuda")
+        if self.builds_tensorflow:
+            return "cuda" in self.holders or "cuda" in self.needed
+        return any(
+            component.build and cuda in component.needs for component in self.recipe.components.values()
+        )
+
+    def base(self) -> Stack:
+        """All but the roles."""
+        target = self.recipe.target
+        cards = target_cards(target.gpus, target.compute_capabilities, self.catalog)
+        known = {"glibc": str(target.glibc)}
+        for _, requirement in self.requirements():
+            bounds = ",".join(sorted(map(str, requirement.specifier)))
+            if bounds and is_span(bounds) and not requirement.marker:
+                for subject, text in package_terms(canonicalize_name(requirement.name), bounds)[0].items():
+                    if subject != "tensorflow":
+                        known[subject] = ",".join(filter(None, [known.get(subject), text]))
+        compiles = self.compiles or OFFICIAL not in self.traits
+        return Stack(
+            versions=known,
+            traits=self.traits | {COMPILES} if compiles else self.traits,
+            cards=cards,
+            compiled=tuple(dict.fromkeys(card.capability for card in cards)) if self.compiles else (),
+        )
+
+
+def _is_wheel(component: Component) -> bool:
+    return str(component.path or "".join(component.urls[:1])).endswith(".whl")

@@ -1,0 +1,155 @@
+"""A recipe's own files, laid out as a project that stands by itself."""
+
+import os
+import re
+from collections.abc import Iterator, MutableMapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import attrs
+import tomlkit
+
+from tfrecipe.config import FILE_NAME
+from tfrecipe.errors import InputError, redacted
+from tfrecipe.lockfile.io import lock_text
+from tfrecipe.lockfile.model import Lock, Node
+from tfrecipe.lockfile.pins import FolderPin, GitPin, LocalFilePin, PatchPin, Pin
+from tfrecipe.recipe.extends import absolute_path, read_extends_chain
+from tfrecipe.recipe.model import Recipe
+from tfrecipe.schema.document import Document
+from tfrecipe.sources.base import Context
+from tfrecipe.sources.git_mirror import is_local
+from tfrecipe.sources.path import pinned_names
+from tfrecipe.text import display_path, read_text
+
+P = TypeVar("P", bound=Pin | PatchPin | None)
+
+
+class Link(NamedTuple):
+    target: str
+
+
+Content = Path | bytes | Link
+
+
+class Project:
+    """Files keep their places. One from outside the project moves to outside/, and what names it follows."""
+
+    def __init__(self, recipe: Recipe, lock: Lock, context: Context) -> None:
+        self._recipe, self._lock, self._context = recipe, lock, context
+        folder = recipe.path.parent
+        self._root = folder.parent if folder.name == "recipes" else folder
+        self._places: dict[Path, str] = {}
+        self._moved = 0
+        self.recipe_name = self._place(recipe.path)
+
+    def own_files(self) -> dict[str, Content]:
+        """Those that say what to do: recipes, the lock, patches and requirements."""
+        nodes = {name: self._relocated(node) for name, node in sorted(self._lock.components.items())}
+        files: dict[str, Content] = {
+            self._place(self._context.lock_file): lock_text(
+                attrs.evolve(self._lock, components=nodes)
+            ).encode()
+        }
+        for component in self._recipe.components.values():
+            files |= {self._place(patch.path): patch.path for patch in component.patches if patch.path}
+            if listing := component.requirements:
+                includes = re.search(
+                    r"^\s*(-r|--requirement)", read_text(listing, "bad-recipe"), re.MULTILINE
+                )
+                flat = "".join(f"{spec}\n" for spec in component.pypi).encode()
+                files[self._place(listing)] = flat if includes else listing
+        family = read_extends_chain(self._recipe.path)
+        for document, parent in zip(family, [*(member.path for member in family[1:]), None], strict=True):
+            files[self._place(document.path)] = self._followed(document, parent)
+        return files
+
+    def source_files(self, node: Node) -> dict[str, Content]:
+        return {place: file for pin in node.sources for place, file in self._files_of(pin).items()}
+
+    def _files_of(self, pin: Pin) -> dict[str, Content]:
+        context = self._context
+        if not isinstance(pin, LocalFilePin | FolderPin):
+            return {}
+        top = context.absolute(pin.path)
+        if isinstance(pin, LocalFilePin):
+            return {self._place(top): top}
+        files: dict[str, Content] = {}
+        for name in pinned_names(pin, context):
+            path, place = top / name, os.path.normpath(f"{self._place(top)}/{name}")
+            if path.is_symlink():
+                files[place] = Link(os.readlink(path))
+            elif path.is_file():
+                self._refuse_secret(path)
+                files[place] = path
+        return files
+
+    def _refuse_secret(self, path: Path) -> None:
+        settings = read_text(path, "bad-config") if path.name == FILE_NAME else ""
+        if path == self._context.settings.signing_key or redacted(settings) != settings:
+            hint = "Add it to the component's `exclude`. Logins belong in ~/.netrc."
+            raise InputError(
+                "secret", f"{display_path(path)} holds a secret, and is part of a `path` source", hint
+            )
+
+    def _place(self, path: Path) -> str:
+        if path not in self._places:
+            if path.is_relative_to(self._root):
+                self._places[path] = path.relative_to(self._root).as_posix()
+            else:
+                self._moved += 1
+                self._places[path] = f"outside/{self._moved}/{path.name}"
+        return self._places[path]
+
+    def _route(self, start: Path, target: Path) -> str:
+        """From the folder of one file to another, once both are in place."""
+        return os.path.relpath(f"/{self._place(target)}", os.path.dirname(f"/{self._place(start)}"))
+
+    def _relocated(self, node: Node) -> Node:
+        externals = {name: attrs.evolve(e, source=self._pin(e.source)) for name, e in node.externals.items()}
+        patches = tuple(map(self._pin, node.patches))
+        return attrs.evolve(node, source=self._pin(node.source), patches=patches, externals=externals)
+
+    def _pin(self, pin: P) -> P:
+        if isinstance(pin, GitPin) and is_local(pin.url) and "://" not in pin.url:
+            field = "url"
+        elif isinstance(pin, LocalFilePin | FolderPin | PatchPin) and pin.path:
+            field = "path"
+        else:
+            return pin
+        route = self._route(self._context.lock_file, self._context.absolute(getattr(pin, field)))
+        return attrs.evolve(pin, **{field: route})  # type: ignore[misc, return-value, unused-ignore]
+
+    def _followed(self, document: Document, parent: Path | None) -> Content:
+        """The file itself, unless one of its paths would no longer lead where it did."""
+        table = tomlkit.parse(document.text)
+        routes = [(table, "extends", self._route(document.path, parent))] if parent else []
+        for holder, key in _paths_in(table):
+            if (target := Path(absolute_path(holder[key], document.path.parent))) in self._places:
+                routes.append((holder, key, self._route(document.path, target)))
+        changes = [
+            (holder, key, route)
+            for holder, key, route in routes
+            if route not in (os.path.normpath(holder[key]), f"{holder[key]}.toml")
+        ]
+        for holder, key, route in changes:
+            holder[key] = route
+        return table.as_string().encode() if changes else document.path
+
+
+def _paths_in(recipe: MutableMapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+    for component in recipe.get("components", {}).values():
+        if not isinstance(component, MutableMapping):
+            continue
+        yield from ((component, key) for key in ("path", "requirements", "git") if key in component)
+        for external in component.get("externals", {}).values():
+            yield from ((external, key) for key in ("path", "git") if key in external)
+        patches = component.get("patches", [])
+        places: list[tuple[Any, Any]] = [(component, "patches")]
+        for holder, key in (
+            [(patches, n) for n in range(len(patches))] if isinstance(patches, list) else places
+        ):
+            if isinstance(holder[key], str):
+                yield holder, key
+            elif "path" in holder[key]:
+                yield holder[key], "path"

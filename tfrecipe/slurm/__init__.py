@@ -1,0 +1,1 @@
+"""The Slurm backend: its client, its jobs and the files through which they communicate."""

@@ -1,0 +1,162 @@
+"""Mends entries and downloads where they lie, from whole copies elsewhere in the store.
+
+A damaged file is never written to, since other entries may share it: its name is given to a good file. What
+is taken out is set aside, since it may be somebody's work, or all that is left of an irreplaceable file.
+"""
+
+import os
+import secrets
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from tfrecipe.digest import Sha256
+from tfrecipe.files import EPOCH, replace_atomically, share_file, sync_path, walk
+from tfrecipe.store.entry import Entry
+from tfrecipe.store.inventory import SET_ASIDE, children
+from tfrecipe.store.manifest import FILE, FOLDER, LINK, PROGRAM, Item
+from tfrecipe.store.store import Store
+from tfrecipe.store.verify import ADDED, CHANGED, Damage, Verifier, is_described
+
+
+class Repairer:
+    def __init__(self, store: Store, inspector: Verifier, entries: Sequence[Entry]) -> None:
+        self.store, self._inspector, self._entries = store, inspector, entries
+        self._aside = (SET_ASIDE, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+
+    @property
+    def aside(self) -> Path | None:
+        """The folder of what was taken out, if anything was."""
+        return folder if children(folder := self.store.place(*self._aside)) else None
+
+    def set_aside(self, path: Path, keep: bool = False) -> Path:
+        """Under its path in the store. With `keep`, a file also stays where it is."""
+        *parents, name = path.relative_to(self.store.home).parts
+        place = self.store.folder(*self._aside, *parents) / name
+        if os.path.lexists(place):
+            place = place.with_name(f"{name[:200]}.{secrets.token_hex(4)}")
+        if keep:
+            with suppress(PermissionError):  # unreadable, and not ours to link
+                share_file(path, place)
+            return place
+        if path.is_dir() and not path.is_symlink():
+            path.chmod(0o755)  # moving a folder writes in it
+        return Path(shutil.move(path, place))
+
+    @cached_property
+    def _places(self) -> dict[str, list[str]]:
+        places = defaultdict(list)
+        for entry in filter(is_described, self._entries):
+            for name, item in entry.manifest.items():
+                if item.kind in (FILE, PROGRAM):
+                    places[item.content].append(f"{entry.path}/{name}")
+        return places
+
+    def _whole_copy(self, sha256: str) -> Path | None:
+        for place in (*self._places.get(sha256, ()), self.store.download(Sha256(sha256))):
+            found = self._inspector.item_at(place)
+            if found and found.kind in (FILE, PROGRAM) and found.content == sha256:
+                return Path(place)
+        return None
+
+    def mend_download(self, damage: Damage) -> None:
+        """One that has no copy is left absent, so that it is fetched or imported again and never unpacked."""
+        sha256 = Sha256(damage.path.name)
+        with self.store.locked(sha256, sha256):
+            if os.path.lexists(damage.path) and self._inspector.of_download(damage.path):
+                self.set_aside(damage.path)
+            if damage.fault != ADDED and (copy := self._whole_copy(sha256)) and copy != damage.path:
+                with self.store.scratch() as scratch:
+                    self.store.keep_download(Path(shutil.copyfile(copy, scratch / "file")), sha256)
+
+    def drop_replaced_downloads(self) -> None:
+        """Those that are whole again, and whose damaged bytes are worth nothing."""
+        folder = self.store.place(*self._aside, "downloads")
+        for path in children(folder):
+            if path.is_file() and not self._inspector.of_download(self.store.home / "downloads" / path.name):
+                path.unlink()
+        with suppress(OSError):
+            folder.rmdir()
+            folder.parent.rmdir()
+
+    def mend_entry(self, entry: Entry) -> bool:
+        """Whether it is whole now."""
+        if not is_described(entry):
+            return False
+        # Only its owner can write in an entry. Anyone else has to make it again.
+        with suppress(PermissionError), self.store.locked(entry.key, entry.name):
+            if not self._inspector.matches(entry.path, Item(FOLDER)):
+                self._restore_folder(entry.path)
+            # A folder comes before its contents.
+            for damage in self._inspector.of_entry(entry):
+                with _opened(damage.path.parent):
+                    self._mend(damage, entry.manifest.get(str(damage.path.relative_to(entry.path))))
+        return not self._inspector.of_entry(entry)
+
+    def _mend(self, damage: Damage, item: Item | None) -> None:
+        path = damage.path
+        if item is None:
+            self.set_aside(path)
+        elif item.kind == FOLDER:
+            self._restore_folder(path)
+        elif item.kind == LINK:
+            if os.path.lexists(path):
+                self.set_aside(path)
+            path.symlink_to(item.content)
+        elif not self._inspector.matches(path, item):
+            copy, plain = self._whole_copy(item.content), path.is_file() and not path.is_symlink()
+            if damage.fault == CHANGED and copy != path and (copy or not plain):
+                self.set_aside(path, keep=plain)
+            if copy:
+                replace_atomically(path, lambda new: self._restore_file(copy, new, item))
+
+    def _restore_folder(self, path: Path) -> None:
+        if path.is_symlink() or not path.is_dir():
+            if os.path.lexists(path):
+                self.set_aside(path)
+            path.mkdir()
+        path.chmod(0o555)
+
+    def _restore_file(self, copy: Path, new: Path, item: Item) -> None:
+        mode, found = 0o555 if item.kind == PROGRAM else 0o444, copy.stat()
+        is_download = copy.parent == self.store.home / "downloads"
+        if found.st_mode & 0o7777 == mode and not is_download:
+            share_file(copy, new)
+        else:
+            shutil.copyfile(copy, new)
+            new.chmod(mode)
+            os.utime(new, (EPOCH, EPOCH) if is_download else (found.st_atime, found.st_mtime))
+        sync_path(new)
+
+    def keep_changes(self, damages: Sequence[Damage]) -> None:
+        """Before their entries are made again."""
+        for damage in damages:
+            if damage.fault in (CHANGED, ADDED) and damage.path.is_file() and not damage.path.is_symlink():
+                self.set_aside(damage.path, keep=True)
+
+    def purge_caches(self, damages: Collection[Damage]) -> None:
+        """Unpacked conda packages share their files with entries, and would hand the damage on."""
+        inodes = set()
+        for damage in damages:
+            with suppress(OSError):
+                inodes.add(damage.path.lstat().st_ino)
+        for cache in (self.store.home / "cache").glob("conda-packages*") if inodes else ():
+            with suppress(PermissionError):
+                for package in filter(Path.is_dir, children(cache)):
+                    if any(found.inode() in inodes for _, found in walk(package)):
+                        self.store.discard(package)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[None]:
+    before = folder.stat()
+    folder.chmod(0o755)
+    try:
+        yield
+    finally:
+        folder.chmod(0o555)
+        os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
