@@ -13,7 +13,7 @@ import pytest
 from tests.support.archives import sha256, tar
 from tests.support.daemons import wait_until
 from tests.support.lab import REPOSITORY, TFRECIPE, Outcome, spawn
-from tfrecipe.slurm.client import ending_in
+from tfrecipe.slurm.client import end_state_from_log
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("slurm")]
 
@@ -141,7 +141,7 @@ def test_a_cancelled_job_is_reported_with_its_log_and_picked_up_by_the_next_run(
     assert (error["code"], error["component"], error["job"]) == ("job-cancelled", "left", first["left"])
     assert "| at the gate" in error["message"]
     assert error["job_log"] in error["message"]
-    assert ending_in(Path(error["job_log"]).read_text()) == "CANCELLED"
+    assert end_state_from_log(Path(error["job_log"]).read_text()) == "CANCELLED"
     assert cancelled.statuses == {"base": "reused", "left": "failed", "right": "reused", "top": "skipped"}
 
     # This one is cancelled while nobody follows.
@@ -194,7 +194,7 @@ def test_a_job_that_reaches_its_time_limit_is_reported(lab, slurm):
     assert (error["code"], error["state"]) == ("job-timed-out", "TIMEOUT")
     assert "slurm.time" in error["hint"]
     # All that is left to tell by, once Slurm has forgotten the job.
-    assert ending_in(Path(error["job_log"]).read_text()) == "TIMEOUT"
+    assert end_state_from_log(Path(error["job_log"]).read_text()) == "TIMEOUT"
 
 
 def on_nodes(lab, monkeypatch, *prefix):

@@ -1,1 +1,1 @@
-"""The operations. They wire the layers together, and neither print nor exit."""
+"""Implement each command as a function that connects the lower layers. Nothing here prints or exits."""

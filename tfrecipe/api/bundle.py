@@ -1,4 +1,4 @@
-"""The `bundle` operation."""
+"""Implement `tfrecipe bundle`, which packs a recipe and all its inputs into one file."""
 
 import os
 from collections.abc import Iterator
@@ -23,9 +23,9 @@ from tfrecipe.share.closure import (
     Artifact,
     RedistributionFilter,
     built_steps,
-    input_pieces,
+    input_artifacts,
     restricted_components,
-    result_pieces,
+    result_artifacts,
 )
 from tfrecipe.share.entry_archive import pack_result
 from tfrecipe.share.project_files import Content, Project
@@ -36,6 +36,8 @@ from tfrecipe.text import display_path
 
 @attrs.frozen(kw_only=True)
 class BundleResult:
+    """Describes a written bundle. `path` is None if the bundle went to a stream."""
+
     path: Path | None
     sha256: Sha256
     downloads: int
@@ -55,6 +57,7 @@ def bundle(
     key: Path | None,
     reporter: Reporter,
 ) -> BundleResult:
+    """Fetch a recipe's inputs and write them to a bundle, with the built results too if `outputs` is set."""
     loaded = load(recipe)
     with open_context(loaded.path, reporter, signing_key=key) as context, context.store.scratch() as scratch:
         _refuse_overwriting(destination)
@@ -63,55 +66,60 @@ def bundle(
         isolation = Isolation(context, may_fetch=False)
         plan = make_plan(lock, isolation, context)
         if any(step.node.build for step in plan.steps.values()):
-            # Even where this machine has its own: the other one may not.
+            # Include bubblewrap even if this machine has its own, because the receiving machine may not.
             fetch_all(isolation.helper_downloads, context)
-        marked = restricted_components(loaded, lock)
-        gate, project = RedistributionFilter(restricted), Project(loaded, lock, context)
+        restricted_names = restricted_components(loaded, lock)
+        redistribution, project = RedistributionFilter(restricted), Project(loaded, lock, context)
         files = project.own_files()
         for name, node in lock.components.items():
-            if (source := project.source_files(node)) and gate.admits(
-                f"the source of {name}", name in marked
+            if (source := project.source_files(node)) and redistribution.admits(
+                f"the source of {name}", name in restricted_names
             ):
                 files = source | files
         members: dict[str, Content] = {PROJECT + name: content for name, content in files.items()}
-        inputs = gate.admitted(input_pieces(plan, marked, context))
-        built = gate.admitted(
-            result_pieces(built_steps(plan, unsandboxed, reporter) if outputs else (), marked)
+        inputs = redistribution.filter(input_artifacts(plan, restricted_names, context))
+        built = redistribution.filter(
+            result_artifacts(built_steps(plan, unsandboxed, reporter) if outputs else (), restricted_names)
         )
-        gate.warn(reporter)
+        redistribution.warn(reporter)
 
-        def packed(pieces: list[Artifact]) -> Iterator[Statement]:
-            entries = [piece.place for piece in pieces if isinstance(piece.place, Entry)]
+        def pack_entries(artifacts: list[Artifact]) -> Iterator[Statement]:
+            entries = [artifact.place for artifact in artifacts if isinstance(artifact.place, Entry)]
             for entry in sorted(entries, key=lambda entry: entry.key):
                 statement = pack_result(entry, archive := scratch / entry.key)
                 members[RESULTS + statement.sha256] = archive
                 yield statement
 
-        downloads = {piece.place: piece.name for piece in inputs if isinstance(piece.place, Path)}
+        downloads = {artifact.place: artifact.name for artifact in inputs if isinstance(artifact.place, Path)}
         members |= {DOWNLOADS + file.name: file for file in downloads}
         index = Index(
             format=FORMAT,
             recipe=project.recipe_name,
             downloads={Sha256(file.name): name for file, name in downloads.items()},
-            trees=tuple(packed(inputs)),
-            outputs=tuple(signer.sign(one) if signer else one for one in packed(built)),
-            restricted=tuple(gate.passed),
-            withheld=tuple(gate.withheld),
+            trees=tuple(pack_entries(inputs)),
+            outputs=tuple(
+                signer.sign(statement) if signer else statement for statement in pack_entries(built)
+            ),
+            restricted=tuple(redistribution.passed),
+            withheld=tuple(redistribution.withheld),
         )
-        with _writing(destination) as output, reporter.task("bundle", loaded.name) as task:
+        with _open_destination(destination) as output, reporter.task("bundle", loaded.name) as task:
             sha256 = write_bundle(index, members, output, task)
     return BundleResult(
         path=destination if isinstance(destination, Path) else None,
         sha256=sha256,
         downloads=len(index.downloads),
         outputs=sorted(output.name for output in index.outputs),
-        restricted=gate.passed,
-        withheld=gate.withheld,
+        restricted=redistribution.passed,
+        withheld=redistribution.withheld,
     )
 
 
 def _refuse_overwriting(destination: Path | IO[bytes]) -> None:
-    """With one argument left out, FILE is the recipe."""
+    """Refuse a destination that is some other file, or whose directory is missing.
+
+    If the user omits an argument, FILE may be the recipe itself.
+    """
     if not isinstance(destination, Path):
         return
     if destination.exists() and not (destination.is_file() and is_bundle(destination)):
@@ -124,7 +132,7 @@ def _refuse_overwriting(destination: Path | IO[bytes]) -> None:
 
 
 @contextmanager
-def _writing(destination: Path | IO[bytes]) -> Iterator[IO[bytes]]:
+def _open_destination(destination: Path | IO[bytes]) -> Iterator[IO[bytes]]:
     if not isinstance(destination, Path):
         yield destination
         return

@@ -1,4 +1,4 @@
-"""The `cache` operations."""
+"""Implement `tfrecipe cache keygen` and `tfrecipe cache push`."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,20 +16,20 @@ from tfrecipe.share.closure import (
     Artifact,
     RedistributionFilter,
     built_steps,
-    input_pieces,
+    input_artifacts,
     restricted_components,
-    result_pieces,
+    result_artifacts,
 )
 from tfrecipe.share.signing import Signer
 from tfrecipe.sources.base import Context
 from tfrecipe.text import pluralize
 
-_AT_ONCE = 4
+_PARALLEL_UPLOADS = 4
 
 
 @attrs.frozen(kw_only=True)
 class PushResult:
-    """`present` is what the cache had already."""
+    """Lists what a push sent, what the cache already had (`present`), and what may not be redistributed."""
 
     cache: str
     pushed: list[str]
@@ -38,7 +38,7 @@ class PushResult:
 
 
 def keygen(file: Path) -> str:
-    """Returns the public key."""
+    """Write a new secret key to `file` and its public key to `file.pub`, and return the public key."""
     with machine_errors():
         public = Signer.create(file).public
         Path(f"{file}.pub").write_text(f"{public}\n")
@@ -56,7 +56,7 @@ def push(
     force: bool,
     reporter: Reporter,
 ) -> PushResult:
-    """Send what the store has of a recipe. Nothing is fetched or built."""
+    """Send a recipe's results and downloads from the store to a cache. Nothing is fetched or built."""
     loaded = load(recipe)
     with open_context(loaded.path, reporter, caches=to, signing_key=key) as context:
         if not context.settings.caches:
@@ -64,38 +64,39 @@ def push(
         place, signer = context.settings.caches[0], signer_for(context)
         lock = ensure_lock(loaded, context, LockMode.PREVIEW)
         plan = make_plan(lock, Isolation(context, may_fetch=False), context)
-        marked = restricted_components(loaded, lock)
-        pieces = result_pieces(built_steps(plan, unsandboxed, reporter), marked)
+        restricted_names = restricted_components(loaded, lock)
+        artifacts = result_artifacts(built_steps(plan, unsandboxed, reporter), restricted_names)
         if downloads:
-            pieces += input_pieces(plan, marked, context)
+            artifacts += input_artifacts(plan, restricted_names, context)
             if absent := list(missing_inputs([step.node for step in plan.steps.values()], context)):
                 reporter.note(
                     f"the store lacks {pluralize(len(absent), 'input')}, which `tfrecipe fetch` gets"
                 )
-        pieces = (gate := RedistributionFilter(restricted)).admitted(pieces)
-        gate.warn(reporter)
+        artifacts = (redistribution := RedistributionFilter(restricted)).filter(artifacts)
+        redistribution.warn(reporter)
         pusher = Pusher(place, signer, force, context)
 
-        def send(piece: Artifact) -> bool:
-            if isinstance(piece.place, Path):
-                return pusher.push_download(piece.place, piece.name)
-            return pusher.push_entry(piece.place, piece.name)
+        def send(artifact: Artifact) -> bool:
+            if isinstance(artifact.place, Path):
+                return pusher.push_download(artifact.place, artifact.name)
+            return pusher.push_entry(artifact.place, artifact.name)
 
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_PARALLEL_UPLOADS) as pool:
             try:
-                sent = list(zip(pieces, pool.map(send, pieces), strict=True))
+                sent = list(zip(artifacts, pool.map(send, artifacts), strict=True))
             except BaseException:
                 context.network.cancelled.set()
                 raise
     return PushResult(
         cache=redacted(place),
-        pushed=[piece.name for piece, is_new in sent if is_new],
-        present=[piece.name for piece, is_new in sent if not is_new],
-        withheld=gate.withheld,
+        pushed=[artifact.name for artifact, is_new in sent if is_new],
+        present=[artifact.name for artifact, is_new in sent if not is_new],
+        withheld=redistribution.withheld,
     )
 
 
 def signer_for(context: Context) -> Signer:
+    """Read the configured signing key, or raise `InputError` if none is configured."""
     if not context.settings.signing_key:
         hint = "Make one with `tfrecipe cache keygen FILE`, then give --key FILE or set `signing_key`."
         raise InputError("no-key", "results must be signed, and no key was named", hint)

@@ -1,4 +1,4 @@
-"""The `check` operation. It touches no network."""
+"""Implement `tfrecipe check`, which applies the compatibility rules without using the network."""
 
 from pathlib import Path
 
@@ -25,7 +25,10 @@ from tfrecipe.resolve.validation import unknown_waivers, warnings_of
 
 @attrs.frozen(kw_only=True)
 class CheckResult:
-    """`stack` is what was judged. `waived` has the reason for each waived rule that would have spoken."""
+    """Holds the verdict on a stack, whose checked versions are in `stack`.
+
+    `waived` gives the recipe's reason for each waived rule that would otherwise have produced a finding.
+    """
 
     verdict: str
     findings: list[Finding]
@@ -33,25 +36,29 @@ class CheckResult:
     waived: dict[str, str] = attrs.Factory(dict)
 
 
-def check_words(words: StackSpec, catalog: Catalog, reporter: Reporter) -> CheckResult:
-    judged = check_stack_spec(words, catalog)
-    for name in judged.ignored:
+def check_stack(spec: StackSpec, catalog: Catalog, reporter: Reporter) -> CheckResult:
+    """Check a stack that was given on the command line, such as `tensorflow=1.8 cuda=9.1`."""
+    checked = check_stack_spec(spec, catalog)
+    for name in checked.ignored:
         reporter.note(f"no rule is about {name}, so it was not checked")
-    findings, release = judged.findings, judged.versions.get("tensorflow", "")
-    if not words.prebuilt and release[:1].isdigit() and not supplies().can_build(release):
+    findings, release = checked.findings, checked.versions.get("tensorflow", "")
+    if not spec.prebuilt and release[:1].isdigit() and not supplies().can_build(release):
         message, fix = f"tfrecipe cannot build tensorflow {release} from source", "Use --prebuilt."
-        if words.prebuilt is None:
+        if spec.prebuilt is None:
             reporter.note(f"{message}; add --prebuilt to judge the official wheel")
         else:
             unbuildable = Finding(
                 rule="not-buildable", level=WARN, components=("tensorflow",), message=message, fix=fix
             )
             findings = [*findings, unbuildable]
-    return CheckResult(verdict=verdict_of(findings), findings=findings, stack=judged.versions)
+    return CheckResult(verdict=verdict_of(findings), findings=findings, stack=checked.versions)
 
 
 def check_recipe(path: Path, text: str | None = None) -> CheckResult:
-    """Judge a fresh lock, and otherwise what the resolver would choose. `text` replaces the file's."""
+    """Check a recipe's lock if it is fresh, and otherwise the versions that the resolver would choose.
+
+    `text`, if given, is used in place of the recipe file's content.
+    """
     recipe, catalog = load_recipe(path, text), catalog_of(project_of(path))
     previous, is_fresh = _lock_of(recipe)
     if previous and is_fresh:
@@ -65,9 +72,10 @@ def check_recipe(path: Path, text: str | None = None) -> CheckResult:
 
 
 def _lock_of(recipe: Recipe) -> tuple[Lock | None, bool]:
+    """Return the recipe's lock, if it has one, and whether that lock is fresh."""
     if not lock_path_of(recipe.path).exists():
         return None, False
-    # Only a lock needs the modules that reach sources, which take longer to load than the rest takes to run.
+    # These imports take longer than a whole check without a lock, so they wait until a lock needs them.
     from tfrecipe.api.session import open_context
     from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock, read_lock_file
 
@@ -78,10 +86,10 @@ def _lock_of(recipe: Recipe) -> tuple[Lock | None, bool]:
             return read_lock_file(context), False
 
 
-def _as_words(recipe: Recipe, catalog: Catalog) -> StackSpec:
+def _as_stack_spec(recipe: Recipe, catalog: Catalog) -> StackSpec:
     stated = {c.role: c for c in recipe.components.values() if c.role and c.role != "system" and c.version}
     tensorflow = stated.get("tensorflow")
-    words = read_words(
+    spec = read_words(
         (),
         recipe.target.gpus,
         recipe.target.compute_capabilities,
@@ -89,16 +97,16 @@ def _as_words(recipe: Recipe, catalog: Catalog) -> StackSpec:
         catalog,
     )
     named = {role: Spec(name=role, version=c.version, for_cuda=c.for_cuda) for role, c in stated.items()}
-    return attrs.evolve(words, named=named)
+    return attrs.evolve(spec, named=named)
 
 
 def _findings_in(conflict: ConflictError, recipe: Recipe, catalog: Catalog) -> list[Finding]:
     if isinstance(findings := conflict.details.get("findings"), list):
         return findings
-    # That the catalog lacks a file does not make a version fail, nor does it excuse the others.
+    # A version that the catalog lacks is only a warning, and the other versions are still checked.
     others = [
         f
-        for f in check_stack_spec(_as_words(recipe, catalog), catalog).findings
+        for f in check_stack_spec(_as_stack_spec(recipe, catalog), catalog).findings
         if f.rule not in recipe.waive
     ]
     role = str(conflict.details.get("role"))
@@ -111,12 +119,12 @@ def _findings_in(conflict: ConflictError, recipe: Recipe, catalog: Catalog) -> l
 
 
 def _result(findings: list[Finding], stack: Stack, recipe: Recipe, catalog: Catalog) -> CheckResult:
-    spoken = {finding.rule for finding in check_rules(stack, catalog)} if recipe.waive else set()
+    triggered = {finding.rule for finding in check_rules(stack, catalog)} if recipe.waive else set()
     return CheckResult(
         verdict=verdict_of(findings),
         findings=findings,
         stack={
             name: stack.versions[name] for name in (*roles(), "numpy", "protobuf") if name in stack.versions
         },
-        waived={rule: reason for rule, reason in recipe.waive.items() if rule in spoken},
+        waived={rule: reason for rule, reason in recipe.waive.items() if rule in triggered},
     )

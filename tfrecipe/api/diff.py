@@ -1,4 +1,4 @@
-"""The `diff` and `graph` operations."""
+"""Implement `tfrecipe diff` and `tfrecipe graph`."""
 
 from pathlib import Path
 
@@ -21,7 +21,11 @@ from tfrecipe.text import display_path
 
 @attrs.frozen(kw_only=True)
 class DiffResult:
-    """`rebuild` are the builds that would run again, and `refetch` the rest that would be laid out anew."""
+    """Describes how two locks differ.
+
+    `rebuild` lists the builds that would run again, and `refetch` the other components that would be unpacked
+    again.
+    """
 
     changes: list[str]
     components: dict[str, dict[str, object]]
@@ -32,7 +36,10 @@ class DiffResult:
 
 @attrs.frozen(kw_only=True)
 class GraphNode:
-    """`status` is built, missing, pending, host, pinned (never made here) or unknown."""
+    """Describes a component for `tfrecipe graph`.
+
+    `status` is built, missing, pending, host, pinned (never built or installed here) or unknown.
+    """
 
     role: str | None
     version: str | None
@@ -42,7 +49,10 @@ class GraphNode:
 
 
 def diff(first: str | None, second: str | None, reporter: Reporter) -> DiffResult:
-    """Two locks or recipes. With one recipe, its lock and what locking would make of it now."""
+    """Compare two locks or recipes.
+
+    Given one recipe, compare its lock with what locking would produce now.
+    """
     if first and second:
         old, new = _named_lock(first, reporter), _named_lock(second, reporter)
     else:
@@ -79,18 +89,19 @@ def diff(first: str | None, second: str | None, reporter: Reporter) -> DiffResul
     )
 
 
-def _named_lock(word: str, reporter: Reporter) -> Lock:
-    path = Path(word)
+def _named_lock(argument: str, reporter: Reporter) -> Lock:
+    path = Path(argument)
     # A pipe counts too, so that `diff <(git show HEAD:locks/x.lock) x` works.
     if path.suffix == ".lock" or (path.exists() and not path.is_dir() and path.suffix != ".toml"):
         return read_lock(path.absolute())
-    recipe = load(word)
+    recipe = load(argument)
     with open_context(recipe.path, reporter) as context:
         return ensure_lock(recipe, context, LockMode.PREVIEW)
 
 
-def graph(word: str | None, reporter: Reporter) -> dict[str, GraphNode]:
-    recipe = load(word)
+def graph(argument: str | None, reporter: Reporter) -> dict[str, GraphNode]:
+    """Return a recipe's components with their dependencies, and whether each is built."""
+    recipe = load(argument)
     with open_context(recipe.path, reporter) as context:
         lock = ensure_lock(recipe, context, LockMode.ALLOW_STALE)
         statuses = _statuses(lock, context)
@@ -108,17 +119,17 @@ def graph(word: str | None, reporter: Reporter) -> dict[str, GraphNode]:
 
 def _statuses(lock: Lock, context: Context) -> dict[str, str]:
     nodes = lock.components
-    made = {}
+    planned = {}
     try:
         require_linux()
         names = [name for name in nodes if nodes[name].role not in ROLES_OUTSIDE_ENVIRONMENTS]
         plan = make_plan(lock, Isolation(context, may_fetch=False), context, PlanOptions(only=tuple(names)))
-        made = {name: "built" if step.entry.exists() else "missing" for name, step in plan.steps.items()}
+        planned = {name: "built" if step.entry.exists() else "missing" for name, step in plan.steps.items()}
     except MachineError as error:
         context.reporter.warn(f"cannot tell what is built: {error.message}")
     statuses = {}
     for name, node in nodes.items():
         is_outside = node.role in ROLES_OUTSIDE_ENVIRONMENTS
         own = "pending" if node.pending else "host" if isinstance(node.source, HostPin) else None
-        statuses[str(name)] = own or made.get(name, "pinned" if is_outside else "unknown")
+        statuses[str(name)] = own or planned.get(name, "pinned" if is_outside else "unknown")
     return statuses

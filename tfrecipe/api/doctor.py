@@ -1,4 +1,4 @@
-"""The `doctor` operation."""
+"""Implement `tfrecipe doctor`, which checks whether this machine can build and run a stack."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,20 +23,23 @@ from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.sources.base import Context
 
 BUILD, RUN = "build", "run"
-# Without a recipe, the disk is held to the archives of one CUDA with TensorFlow.
-_USUAL = resources.ResourceEstimate(unpack=2 << 30, results=1)
+# Without a recipe, free disk space is compared with what one CUDA and TensorFlow stack needs.
+_TYPICAL_STACK = resources.ResourceEstimate(unpack=2 << 30, results=1)
 
 
 @attrs.frozen(kw_only=True)
 class HostFinding(Finding):
-    """`scopes` says what it is in the way of: build, run or both."""
+    """Reports a problem of this machine. `scopes` says what the problem affects: build, run or both."""
 
     scopes: tuple[str, ...]
 
 
 @attrs.frozen(kw_only=True)
 class DoctorResult:
-    """`verdicts` has one verdict for building and one for running; `verdict` is the worse."""
+    """Holds the probed host and its problems.
+
+    `verdicts` has one verdict for building and one for running, and `verdict` is the worse of them.
+    """
 
     recipe: str | None
     verdict: str
@@ -48,14 +51,18 @@ class DoctorResult:
 def doctor(
     recipe: str | None = None, purpose: str | None = None, reporter: Reporter | None = None
 ) -> DoctorResult:
-    """With a `purpose`, only that one is judged; and a host that is asked to run must have a GPU."""
+    """Probe this machine and check it, by itself or against a recipe's lock.
+
+    `purpose` limits the check to building or running. If it is "run", a missing GPU is a refusal.
+    """
     require_linux()
     if recipe is None:
         name, settings = None, load_settings(Path.cwd())
         host = probe(settings, load_catalog(settings.catalogs))
-        build = [*_place(host), *_sandbox(host, settings, None)]
+        build = [*_directory_findings(host), *_sandbox_findings(host, settings, None)]
         build += [
-            attrs.evolve(finding, level=WARN) for finding in resources.disk_findings(host.store, _USUAL)
+            attrs.evolve(finding, level=WARN)
+            for finding in resources.disk_findings(host.store, _TYPICAL_STACK)
         ]
         run = [
             *compatibility.driver_findings(host.nvidia, host.libraries),
@@ -67,7 +74,7 @@ def doctor(
             name, lock = loaded.name, ensure_lock(loaded, context, LockMode.PREFER_FRESH)
             catalog = load_catalog(context.settings.catalogs)
             host = probe(context.settings, catalog)
-            build, run = _judged(lock, host, catalog, context)
+            build, run = _lock_findings(lock, host, catalog, context)
     if purpose == RUN:
         run = [attrs.evolve(f, level=REFUSE) if f.rule == compatibility.NO_GPU else f for f in run]
     scoped = {scope: found for scope, found in ((BUILD, build), (RUN, run)) if purpose in (None, scope)}
@@ -86,14 +93,15 @@ def doctor(
     )
 
 
-def _judged(
+def _lock_findings(
     lock: Lock, host: Host, catalog: Catalog, context: Context
 ) -> tuple[list[Finding], list[Finding]]:
+    """Return the findings that affect building the lock on this host, and those that affect running it."""
     # Tools that a build runs, and the tests after it, need the same glibc and processor as the result.
     platform = list(compatibility.platform_findings(lock, host.glibc, host.cpu, catalog))
-    build = [*_place(host), *platform]
+    build = [*_directory_findings(host), *platform]
     if any(node.build for node in lock.components.values()):
-        build += _sandbox(host, context.settings, lock)
+        build += _sandbox_findings(host, context.settings, lock)
     try:
         build += resource_findings(make_plan(lock, Isolation(context, may_fetch=False), context), context)
     except MachineError as error:
@@ -104,20 +112,20 @@ def _judged(
     run = [*platform, *compatibility.lock_findings(lock, host.nvidia, catalog)]
     if compatibility.is_for_gpu(lock):
         run += compatibility.driver_findings(host.nvidia, host.libraries)
-    return _unwaived(build, lock), _unwaived(run, lock)
+    return _drop_waived(build, lock), _drop_waived(run, lock)
 
 
-def _unwaived(findings: Iterable[Finding], lock: Lock) -> list[Finding]:
+def _drop_waived(findings: Iterable[Finding], lock: Lock) -> list[Finding]:
     return [finding for finding in findings if finding.rule not in lock.waive]
 
 
-def _place(host: Host) -> Iterator[Finding]:
+def _directory_findings(host: Host) -> Iterator[Finding]:
     yield from resources.place_findings(host.store, "TFRECIPE_HOME", builds_here=not host.build_dir)
     if host.build_dir:
         yield from resources.place_findings(host.build_dir, "TFRECIPE_BUILD_DIR", builds_here=True)
 
 
-def _sandbox(host: Host, settings: Settings, lock: Lock | None) -> Iterator[Finding]:
+def _sandbox_findings(host: Host, settings: Settings, lock: Lock | None) -> Iterator[Finding]:
     sandbox = host.sandbox
     has_image = bool(lock and image_of(lock))
     if sandbox.works or settings.sandbox == "off" or (has_image and sandbox.apptainer):

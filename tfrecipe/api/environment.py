@@ -1,4 +1,4 @@
-"""Operations on what was realized. None of them locks, downloads or builds."""
+"""Implement the commands that use a realized environment. None of them locks, downloads or builds."""
 
 import shlex
 from pathlib import Path
@@ -36,13 +36,13 @@ if TYPE_CHECKING:
 
 @attrs.frozen(kw_only=True)
 class ActiveEnvironment:
-    """A generation, and this process's variables as they are and as they are in it."""
+    """Holds a generation, and this process's environment variables `outside` and `inside` of it."""
 
     recipe: Path
     number: int
     home: Path
     profile: Path
-    # What keeps it from `gc`.
+    # The GC root that protects the generation.
     token: str
     activation: Activation
     outside: dict[str, str]
@@ -52,13 +52,16 @@ class ActiveEnvironment:
 def enter(
     recipe: str | None, number: int | None, reporter: Reporter, stay: bool = False, check_host: bool = False
 ) -> ActiveEnvironment:
-    """With `stay`, the generation is kept from `gc` for as long as what this process becomes."""
+    """Select a generation and compute the environment variables that activate it.
+
+    With `stay`, the generation stays protected from `gc` while the program that this process execs runs.
+    """
     require_linux()
     path = find_recipe(recipe)
     with open_context(path, reporter, offline=True) as context:
         generations, number = _generations(path, number, context)
         record_run_inputs(generations, number, context)
-        number = chosen_number(generations, number, context)
+        number = select_generation(generations, number, context)
         activation, outside = generations.get(number).activation, own_variables()
         inside = activation.applied_to(outside)
         if uses_stub(activation.stub, inside):
@@ -84,41 +87,46 @@ def enter(
 def export(
     recipe: str | None, number: int | None, kind: str, options: "ExportOptions", reporter: Reporter
 ) -> str | None:
-    """Returns the text of a format that is text, after writing it to `options.output` if that is given."""
+    """Export a generation in the format `kind`, to `options.output` if that is given.
+
+    Return the text of a text format, and None for any other.
+    """
     from tfrecipe.environment.exports import ExportContext, write_export
 
     require_linux()
     path = find_recipe(recipe)
     with open_context(path, reporter) as context:
         generations, number = _generations(path, number, context)
-        chosen = chosen_number(generations, number, context)
-        subject = ExportContext(
+        chosen = select_generation(generations, number, context)
+        export_context = ExportContext(
             generation=generations.get(chosen),
             folder=generations.folder(chosen),
             follows=number is None,
             options=options,
             context=context,
         )
-        return write_export(kind, subject)
+        return write_export(kind, export_context)
 
 
 def test(recipe: str | None, number: int | None, reporter: Reporter) -> list[TestResult]:
+    """Run a recipe's tests again in one of its generations, and return the results."""
     require_linux()
     path = find_recipe(recipe)
     with open_context(path, reporter, offline=True) as context:
         generations, number = _generations(path, number, context)
-        # Tests that failed kept their environment from becoming current, and it is the one to test again.
+        # If the newest generation failed its tests, it never became current, but it is the one to retest.
         newest = max(generations.numbers(), default=None)
         untried = (
             number is None and newest and generations.hold(newest) and not generations.was_current(newest)
         )
-        if newest and untried and generations.get(newest).lock == _lock_now(path, context):
+        if newest and untried and generations.get(newest).lock == _fresh_lock_hash(path, context):
             number = newest
-        generation = generations.get(chosen_number(generations, number, context))
+        generation = generations.get(select_generation(generations, number, context))
         return run_tests(generation, generations.profile, again=True)
 
 
-def log_of(recipe: str | None, name: str) -> Path:
+def build_log_path(recipe: str | None, name: str) -> Path:
+    """Return the path of the log of a component's last build."""
     log = Path(_attempt(recipe, name)["log"])
     if not log.is_file():
         raise InputError(
@@ -127,7 +135,8 @@ def log_of(recipe: str | None, name: str) -> Path:
     return log
 
 
-def failed_job(recipe: str | None, name: str) -> SandboxCommand:
+def failed_build_command(recipe: str | None, name: str) -> SandboxCommand:
+    """Return the sandbox command of a component's last failed build, for `tfrecipe debug`."""
     require_linux()
     if job := saved_command(Path(_attempt(recipe, name)["workspace"])):
         return job
@@ -147,18 +156,24 @@ def _attempt(recipe: str | None, name: str) -> dict[str, str]:
 
 
 def _generations(path: Path, number: int | None, context: Context) -> tuple[Generations, int | None]:
-    """A user who can make no generation of their own uses another's."""
+    """Return the generations to use and the number to select.
+
+    A user who has none and cannot write to the store borrows another user's.
+    """
     own = Generations(Profile(context.store, path))
     if context.store.writable or own.numbers():
         return own, number
-    if not (lent := other_users_generations(own.profile, _lock_now(path, context))):
+    if not (borrowed := other_users_generations(own.profile, _fresh_lock_hash(path, context))):
         message = f"nobody has realized {path.stem} in {context.store.home}, where you cannot write"
         raise InputError("not-realized", message, "Ask someone who can, or point TFRECIPE_HOME elsewhere.")
-    return lent[0], lent[1] if number is None and lent[1] != lent[0].current() else number
+    return borrowed[0], borrowed[1] if number is None and borrowed[1] != borrowed[0].current() else number
 
 
-def chosen_number(generations: Generations, number: int | None, context: Context) -> int:
-    """That of a usable generation, which is kept from `gc` while the store is open."""
+def select_generation(generations: Generations, number: int | None, context: Context) -> int:
+    """Return the number of a usable generation, by default the current one, and warn if that is stale.
+
+    The generation is protected from `gc` while the store is open.
+    """
     path, known = generations.profile.recipe, generations.numbers()
     realize = f"Run `tfrecipe realize {shlex.quote(word_for(path))}`."
     chosen = generations.current() if number is None else number
@@ -172,7 +187,7 @@ def chosen_number(generations: Generations, number: int | None, context: Context
     generation = generations.get(chosen)
     if not generation.environment.is_dir():
         raise InputError("not-realized", f"the environment of {path.stem} is no longer in the store", realize)
-    if number is None and generation.lock != (now := _lock_now(path, context)):
+    if number is None and generation.lock != (now := _fresh_lock_hash(path, context)):
         if any(
             later > chosen and generations.get(later).lock == now
             for later in filter(generations.was_current, known)
@@ -185,8 +200,11 @@ def chosen_number(generations: Generations, number: int | None, context: Context
     return chosen
 
 
-def _lock_now(path: Path, context: Context) -> str | None:
-    """None if the lock is stale, or if the recipe cannot even be read: its environment still works."""
+def _fresh_lock_hash(path: Path, context: Context) -> str | None:
+    """Return the hash of the recipe's lock, or None if the lock is stale or the recipe is unreadable.
+
+    Neither is an error here, because the environment still works.
+    """
     try:
         return lock_hash(ensure_lock(load(path), context, LockMode.LOCKED))
     except TfrecipeError:

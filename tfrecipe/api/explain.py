@@ -1,4 +1,4 @@
-"""The `explain` operation, and its use on a build or test that has just failed."""
+"""Implement `tfrecipe explain`, and apply it automatically to a build or test that has just failed."""
 
 import io
 import sys
@@ -8,11 +8,11 @@ from tfrecipe.diagnose.logs.matcher import Diagnosis, Explanation, explain_log
 from tfrecipe.errors import InputError, TfrecipeError
 from tfrecipe.text import display_path
 
-_MOST_UNASKED = 3
+_MAX_AUTOMATIC_DIAGNOSES = 3
 
 
 def explain(log: str) -> Explanation:
-    """`-` is standard input."""
+    """Find the known causes of failure in a log file. The name `-` means standard input."""
     name = "standard input" if log == "-" else display_path(Path(log).absolute())
     try:
         if log == "-":
@@ -27,7 +27,7 @@ def explain(log: str) -> Explanation:
 
 
 def add_diagnoses(error: TfrecipeError) -> None:
-    """Give a failed build or test the likeliest causes, as `details["diagnoses"]`."""
+    """Attach the likeliest causes to the error of a failed build or test, as `details["diagnoses"]`."""
     if "diagnoses" in error.details:
         return
     found: list[Diagnosis] = []
@@ -43,4 +43,6 @@ def add_diagnoses(error: TfrecipeError) -> None:
                 found += explain_log(io.BytesIO(test.output.encode(errors="replace"))).errors
     else:
         return
-    error.details["diagnoses"] = list({(one.code, one.cause): one for one in found}.values())[:_MOST_UNASKED]
+    error.details["diagnoses"] = list({(cause.code, cause.cause): cause for cause in found}.values())[
+        :_MAX_AUTOMATIC_DIAGNOSES
+    ]

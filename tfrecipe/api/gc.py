@@ -1,10 +1,10 @@
-"""Operations that look after the store. They need no network."""
+"""Implement `tfrecipe list`, `rollback` and `gc`. None of them needs the network."""
 
 from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.environment import chosen_number
+from tfrecipe.api.environment import select_generation
 from tfrecipe.api.session import open_context, open_store_context
 from tfrecipe.build.workspace import builds_folder
 from tfrecipe.environment.generations import Generations, kept_lock
@@ -21,6 +21,8 @@ from tfrecipe.store.profile import Profile
 
 @attrs.frozen(kw_only=True)
 class Rollback:
+    """Describes a switch of generation. `changes` lists how the two generations' locks differ."""
+
     generation: int
     previous: int | None
     environment: Path
@@ -28,7 +30,7 @@ class Rollback:
 
 
 def list_generations(recipe: str | None) -> Listing:
-    """Without a recipe, those of all recipes."""
+    """List this user's generations of a recipe, or of all recipes if none is named."""
     require_linux()
     path = find_recipe(recipe) if recipe else None
     with open_context(path, None, offline=True) if path else open_store_context(None) as context:
@@ -36,7 +38,7 @@ def list_generations(recipe: str | None) -> Listing:
 
 
 def rollback(recipe: str | None, number: int | None, reporter: Reporter) -> Rollback:
-    """Without a number, to the last generation before the current one that passed its tests."""
+    """Make another generation current, by default the last earlier one that passed its tests."""
     require_linux()
     path = find_recipe(recipe)
     with open_context(path, reporter, offline=True) as context:
@@ -49,7 +51,7 @@ def rollback(recipe: str | None, number: int | None, reporter: Reporter) -> Roll
             if number is None:
                 message = f"{path.stem} has no earlier generation to go back to"
                 raise InputError("no-generation", message, "`tfrecipe list` shows those that are kept.")
-            generation = generations.get(chosen_number(generations, number, context))
+            generation = generations.get(select_generation(generations, number, context))
             old = kept_lock(generations.get(previous), context.store) if previous else None
             new = kept_lock(generation, context.store)
             generations.switch_to(number)
@@ -62,6 +64,7 @@ def rollback(recipe: str | None, number: int | None, reporter: Reporter) -> Roll
 
 
 def gc(limits: Limits, dry_run: bool, reporter: Reporter) -> Collection:
+    """Remove the store's garbage and whatever else `limits` allows, or only list it in a dry run."""
     require_linux()
     with open_store_context(reporter) as context:
         return collect(context.store, _build_folders(context), limits, dry_run)

@@ -1,4 +1,4 @@
-"""The checks that `realize`, `activate` and `shell` make unasked, and `doctor` when asked."""
+"""Warn about this host during `realize`, `activate` and `shell`, with checks that `doctor` also makes."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ from tfrecipe.text import pluralize
 _SMI_SECONDS = 5
 # Toolkits and compilers bring plugins and graphical tools whose libraries nobody expects to be there.
 _CHECKED_ROLES = (None, "tensorflow", "cudnn", "nccl")
-_MOST_WARNINGS = 8
+_MAX_WARNINGS = 8
 
 
 def warn_if_host_cannot_run(lock: Lock, project: Path, reporter: Reporter) -> None:
@@ -40,7 +40,10 @@ def warn_if_host_cannot_run(lock: Lock, project: Path, reporter: Reporter) -> No
 
 
 def warn_of_unprovided(assembly: Assembly, activation: Activation, lock: Lock, reporter: Reporter) -> None:
-    """conda's packages are left to its solver, which knows what they link."""
+    """Warn about shared libraries that the environment's binaries need and nothing provides.
+
+    conda packages are not checked, because conda's solver knows what they link.
+    """
     own = tuple(f"deps/{step.name}/" for step in assembly.steps if step.node.role in _CHECKED_ROLES)
     files = dict(assembly.entry.manifest)
     for step in assembly.steps:
@@ -54,12 +57,12 @@ def warn_of_unprovided(assembly: Assembly, activation: Activation, lock: Lock, r
         activation.applied_to(os.environ),
         is_for_gpu(lock),
     )
-    for soname, users in list(missing.items())[:_MOST_WARNINGS]:
+    for soname, users in list(missing.items())[:_MAX_WARNINGS]:
         others = f" and {pluralize(len(users) - 1, 'other file')}" if len(users) > 1 else ""
         reporter.warn(
             f"nothing provides {soname}, "
             f"which {users[0].rpartition('/site-packages/')[2]}{others} will ask for. "
             "Add a component that holds it, or name that one in `run_needs`."
         )
-    if rest := list(missing)[_MOST_WARNINGS:]:
+    if rest := list(missing)[_MAX_WARNINGS:]:
         reporter.warn(f"nothing provides {', '.join(rest)} either")

@@ -1,4 +1,4 @@
-"""The `import` operation: takes in bundles, and files downloaded by hand, which it knows by their hashes."""
+"""Implement `tfrecipe import`, for bundles and for manually downloaded files, which it identifies by hash."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ from tfrecipe.text import display_path
 
 @attrs.frozen
 class Imported:
-    """`pinned_as` is None for a file that no lock at hand pins."""
+    """Describes a file that `import` examined. `pinned_as` is None if no available lock pins the file."""
 
     path: Path
     sha256: Sha256
@@ -38,20 +38,24 @@ class Imported:
 def import_bundles(
     paths: Iterable[Path], trust: bool, force: bool, reporter: Reporter
 ) -> list[ImportedBundle]:
-    """Of those paths that are bundles. Their projects land in the current folder."""
+    """Import the paths that are bundles, writing their project files into the current directory."""
     with open_store_context(reporter) as context:
         bundles = [path for path in paths if path.is_file() and is_bundle(path)]
         return [import_bundle(path, Path.cwd(), trust, force, context) for path in bundles]
 
 
 def import_files(paths: Iterable[Path], reporter: Reporter) -> list[Imported]:
-    """A file that is named is always kept. Of a folder's files, only those that a lock pins are."""
+    """Copy files into the store's downloads.
+
+    A file that is named directly is always kept. A file inside a named directory is kept only if a lock pins
+    it.
+    """
     with open_store_context(reporter) as context:
         files = {file: (named, hash_file(file)) for path in paths for file, named in _files(path)}
         known: dict[Sha256, str] = {}
-        # A source that is taken in may declare downloads, which the same folder may hold.
-        while news := _pinned(context).items() - known.items():
-            known |= dict(news)
+        # Repeat, because an imported source may declare Bazel downloads that are also among the files.
+        while new_pins := _pinned_downloads(context).items() - known.items():
+            known |= dict(new_pins)
             for file, (_, sha256) in files.items():
                 if sha256 in known:
                     _keep(file, sha256, context)
@@ -65,6 +69,7 @@ def import_files(paths: Iterable[Path], reporter: Reporter) -> list[Imported]:
 
 
 def _files(path: Path) -> Iterator[tuple[Path, bool]]:
+    """Yield each file at or below a path, and whether the user named that file directly."""
     if path.is_dir():
         yield from ((Path(entry.path), False) for _, entry in walk(path) if entry.is_file())
     elif path.is_file():
@@ -82,8 +87,8 @@ def _files(path: Path) -> Iterator[tuple[Path, bool]]:
         raise InputError("no-file", f"{display_path(path)} is no file or folder", hint)
 
 
-def _pinned(context: Context) -> dict[Sha256, str]:
-    """All downloads of the shipped locks and of this folder's."""
+def _pinned_downloads(context: Context) -> dict[Sha256, str]:
+    """Map the hash of each download in the shipped locks and this project's locks to a description."""
     recipes = [*shipped_recipes().values(), *project_recipes().values()]
     known: dict[Sha256, str] = {}
     for lock_file in [*map(lock_path_of, recipes), *sorted(Path.cwd().glob("*.lock"))]:

@@ -1,4 +1,4 @@
-"""The `inspect` operation."""
+"""Implement `tfrecipe inspect`, which reads what a wheel needs and checks whether it will run."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 
 
-def judge_wheel(
+def inspect_wheel(
     path: Path,
     *,
     against: str | None = None,
@@ -33,7 +33,11 @@ def judge_wheel(
     host: bool = False,
     reporter: Reporter | None = None,
 ) -> tuple[Inspection, list[Finding]]:
-    """Named cards come before the host's, and those before the recipe's. For libraries, the recipe wins."""
+    """Inspect a wheel or shared library, and check it against GPUs, a recipe or this host.
+
+    Named GPUs take precedence over the host's, and the host's over the recipe's. For libraries, the recipe
+    takes precedence over the host.
+    """
     lock, name, settings = None, "", load_settings(Path.cwd())
     if against:
         recipe = load(against)

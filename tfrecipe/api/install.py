@@ -1,4 +1,4 @@
-"""The last stage of `realize`: from a run's outcomes to a tested, current generation."""
+"""Carry out the last stage of `realize`, which turns a run's outcomes into a tested, current generation."""
 
 import shlex
 from pathlib import Path
@@ -62,7 +62,7 @@ class Installer:
 
     def _install(self, outcomes: Outcomes, stamp: bool) -> None:
         plan = outcomes.plan
-        wheels = [_copied(wheel, self._out) if self._out else wheel for wheel in list_wheels(plan)]
+        wheels = [_copy_wheel(wheel, self._out) if self._out else wheel for wheel in list_wheels(plan)]
         self._result = attrs.evolve(self._result, wheels=wheels)
         _require_reproducible(outcomes)
         if plan.options.only:
@@ -111,7 +111,7 @@ def _require_reproducible(outcomes: Outcomes) -> None:
         raise CheckError("not-reproducible", "\n".join(lines), hint)
 
 
-def _copied(wheel: Path, folder: Path) -> Path:
+def _copy_wheel(wheel: Path, folder: Path) -> Path:
     copy = folder.absolute() / wheel.name
     copy_file(wheel, temporary := temporary_name(copy))
     return temporary.replace(copy)

@@ -1,4 +1,4 @@
-"""`realize --on slurm`, on a node: one build, offline, in the sandbox that this node can give."""
+"""Run one build of `realize --on slurm` on a compute node, offline and in the sandbox that the node has."""
 
 import os
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ import attrs
 
 from tfrecipe import machine
 from tfrecipe.api.session import open_context
-from tfrecipe.build import plan as planning
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.kinds import BUILDERS
 from tfrecipe.build.local_backend import LocalBackend
 from tfrecipe.build.outcomes import Difference
+from tfrecipe.build.plan import PlanOptions, Step, make_plan
 from tfrecipe.errors import MachineError, TfrecipeError
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.reporter import Reporter, Task
@@ -26,18 +26,18 @@ from tfrecipe.store.profile import Profile
 
 
 class _Recorder(Reporter):
-    """Keeps what is said for the run that follows the job, since few read a good job's log."""
+    """Saves notes and warnings for the run that follows the job, since few read a successful job's log."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self.outcome = JobResult()
+        self.result = JobResult()
 
     def note(self, message: str) -> None:
-        self.outcome.notes.append(message)
+        self.result.notes.append(message)
         self._reporter.note(message)
 
     def warn(self, message: str) -> None:
-        self.outcome.warnings.append(message)
+        self.result.warnings.append(message)
         self._reporter.warn(message)
 
     @contextmanager
@@ -47,70 +47,75 @@ class _Recorder(Reporter):
 
 
 def run_job_spec(path: Path, reporter: Reporter) -> JobResult:
-    """Do the job whose ticket lies in this folder, and leave its outcome there."""
+    """Run the job whose spec is in the directory `path`, and write its result there."""
     machine.require_linux()
     folder, recorder = JobFolder(path), _Recorder(reporter)
-    ticket, lock = folder.read_spec()
-    number, outcome = _granted("SLURM_JOB_ID"), recorder.outcome
+    spec, lock = folder.read_spec()
+    number, result = _slurm_number("SLURM_JOB_ID"), recorder.result
     try:
         with open_context(
-            ticket.recipe,
+            spec.recipe,
             recorder,
-            home=ticket.home,
-            build_dir=ticket.build_dir,
-            sandbox=ticket.sandbox,
+            home=spec.home,
+            build_dir=spec.build_dir,
+            sandbox=spec.sandbox,
             offline=True,
             caches=[],
-            jobs=_cores_for(lock.components[NodeName(ticket.component)]),
+            jobs=_cores_for(lock.components[NodeName(spec.component)]),
         ) as context:
-            difference = _build(ticket, lock, attrs.evolve(context, only_inputs_offline=not ticket.offline))
+            difference = _build(spec, lock, attrs.evolve(context, only_inputs_offline=not spec.offline))
     except TfrecipeError as error:
         log = Path(str(error.details["log"])) if "log" in error.details else None
-        folder.write_outcome(number, attrs.evolve(outcome, error=error.message, hint=error.hint, log=log))
+        folder.write_result(number, attrs.evolve(result, error=error.message, hint=error.hint, log=log))
         raise
     if difference:
-        outcome = attrs.evolve(outcome, differences=difference.files, second_build=difference.second_build)
-    folder.write_outcome(number, outcome)
-    return outcome
+        result = attrs.evolve(result, differences=difference.files, second_build=difference.second_build)
+    folder.write_result(number, result)
+    return result
 
 
-def _build(ticket: JobSpec, lock: Lock, context: Context) -> Difference | None:
-    name, profile = NodeName(ticket.component), Profile(context.store, ticket.recipe)
+def _build(spec: JobSpec, lock: Lock, context: Context) -> Difference | None:
+    name, profile = NodeName(spec.component), Profile(context.store, spec.recipe)
     isolation = Isolation(context)
-    # In the login node's order, so that both take the same result where several machines have made one.
-    isolation.elsewhere = [*ticket.hosts, *job_files.noted_hosts(profile, ticket.hosts_topic)]
-    options = planning.PlanOptions(only=(name,), run_needs=False, rebuild=ticket.rebuild)
-    plan = planning.make_plan(lock, isolation, context, options)
+    # Keep the login node's order, so that both choose the same result if several hosts have built one.
+    isolation.elsewhere = [*spec.hosts, *job_files.noted_hosts(profile, spec.hosts_topic)]
+    options = PlanOptions(only=(name,), run_needs=False, rebuild=spec.rebuild)
+    plan = make_plan(lock, isolation, context, options)
     for step in plan.steps.values():
-        if step.found and step.entry.key != ticket.found.get(step.name):
+        if step.found and step.entry.key != spec.found.get(step.name):
             message = (
                 f"{step.name}, in {step.found.prefix}, is not the same on this node as it was at submission"
             )
             raise MachineError("host-differs", message, "Give it a source in place of `host`.")
-    if any(step.entry.exists() and step.isolation != _own(step, isolation) for step in plan.rebuilds):
+    if any(
+        step.entry.exists() and step.isolation != _isolation_here(step, isolation) for step in plan.rebuilds
+    ):
         message = f"{name} was built with another isolation than this node has, so the two cannot be compared"
         raise MachineError("no-sandbox", message, "Choose a partition like the one that built it.")
     outcomes = LocalBackend(isolation, context).run(plan)
     outcomes.raise_on_failure()
     built = [step for step in plan.steps.values() if step.node.build and step.isolation != IMAGE]
-    job_files.note_hosts(profile, ticket.hosts_topic, [s.inputs["host"] for s in built if s.entry.exists()])
+    job_files.note_hosts(profile, spec.hosts_topic, [s.inputs["host"] for s in built if s.entry.exists()])
     return outcomes.differences.get(name)
 
 
-def _own(step: planning.Step, isolation: Isolation) -> str:
+def _isolation_here(step: Step, isolation: Isolation) -> str:
     return IMAGE if step.isolation == IMAGE else isolation.kind
 
 
 def _cores_for(node: Node) -> int | None:
-    """Within what Slurm granted, which a site without cgroups does not enforce."""
-    cores = _granted("SLURM_CPUS_ON_NODE")
-    megabytes = _granted("SLURM_MEM_PER_NODE") or _granted("SLURM_MEM_PER_CPU") * cores
+    """Return how many cores the build may use, given the cores and memory that Slurm granted.
+
+    A site without cgroups does not enforce the grant.
+    """
+    cores = _slurm_number("SLURM_CPUS_ON_NODE")
+    megabytes = _slurm_number("SLURM_MEM_PER_NODE") or _slurm_number("SLURM_MEM_PER_CPU") * cores
     if cores and megabytes and node.build:
         each = node.build.job_memory_mb or BUILDERS[node.build.kind].job_memory_mb
         return max(1, min(cores, megabytes // each))
     return cores or None
 
 
-def _granted(variable: str) -> int:
+def _slurm_number(variable: str) -> int:
     text = os.environ.get(variable, "")
     return int(text) if text.isdigit() else 0

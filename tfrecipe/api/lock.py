@@ -1,4 +1,4 @@
-"""The `lock` operation."""
+"""Implement `tfrecipe lock`, which pins every input of a recipe."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,8 +27,9 @@ from tfrecipe.text import suggestion
 
 @attrs.frozen(kw_only=True)
 class LockResult:
-    """`status` is "created", "updated" or "fresh". `pending` says, per component, which pins are missing.
+    """Describes a lock after `lock` has run.
 
+    `status` is "created", "updated" or "fresh". `pending` says, per component, which pins are missing.
     `findings` are the compatibility rules' warnings.
     """
 

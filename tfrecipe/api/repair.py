@@ -1,14 +1,14 @@
-"""Fetches and makes again what a repair has found no copy of, from the locks that the store knows of."""
+"""Fetch and build again whatever `verify --repair` found no copy of, using the locks that the store knows."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tfrecipe.api.session import open_context
-from tfrecipe.build import plan as planning
 from tfrecipe.build.bazel_fetch import declared_downloads
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.local_backend import LocalBackend
+from tfrecipe.build.plan import Plan, PlanOptions, make_plan
 from tfrecipe.environment import generations
 from tfrecipe.environment.assemble import Assembly
 from tfrecipe.errors import TfrecipeError, machine_errors
@@ -27,21 +27,24 @@ from tfrecipe.store.store import Store
 
 
 def refetch_and_rebuild(paths: Collection[Path], store: Store) -> None:
-    """`paths` are entries, downloads and snapshots that are absent or marked. A failure is a warning."""
+    """Restore the entries, downloads and snapshots in `paths`, which are absent or marked as damaged.
 
-    def lacking() -> set[str]:
+    A failure is reported as a warning.
+    """
+
+    def missing_tokens() -> set[str]:
         there = (
             Entry.at(path).exists() if path.parent.name == "entries" else path.exists() for path in paths
         )
         return {path.name.partition("-")[0] for path, whole in zip(paths, there, strict=True) if not whole}
 
     for recipe, lock in _known_locks(store):
-        # A result that was made with no isolation has a key of its own.
+        # Try without the sandbox too, because a result built without isolation has a different key.
         for sandbox in (None, "off"):
-            if not (wanted := lacking()):
+            if not (wanted := missing_tokens()):
                 return
             with (
-                _warning(f"cannot repair with {recipe}", store.reporter),
+                _errors_as_warnings(f"cannot repair with {recipe}", store.reporter),
                 open_context(recipe, store.reporter, home=store.home, sandbox=sandbox) as context,
             ):
                 if generations.lock_hash(lock) in wanted:
@@ -50,15 +53,15 @@ def refetch_and_rebuild(paths: Collection[Path], store: Store) -> None:
 
 
 def _known_locks(store: Store) -> Iterator[tuple[Path, Lock]]:
-    """Those of this project, of every recipe that was realized, and of their generations."""
+    """Yield each recipe and lock of this project, of every profile and of their generations."""
     files = {(recipe, lock_path_of(recipe)): None for recipe in project_recipes().values()}
     for profile in profile_folders(store.home):
         if recipe := recipe_of(profile):
             files[recipe, lock_path_of(recipe)] = None
-            for spare in filter(
-                None, map(generation_repair.spare_of, generation_repair.begun_generations(profile))
+            for backup in filter(
+                None, map(generation_repair.read_backup, generation_repair.all_generation_folders(profile))
             ):
-                kept = (store.home / held for held in spare.holds if held.startswith("snapshots/"))
+                kept = (store.home / held for held in backup.holds if held.startswith("snapshots/"))
                 files |= {(recipe, snapshot): None for snapshot in kept}
     seen = set()
     for recipe, file in files:
@@ -72,7 +75,7 @@ def _known_locks(store: Store) -> Iterator[tuple[Path, Lock]]:
 
 
 @contextmanager
-def _warning(heading: str, reporter: Reporter) -> Iterator[None]:
+def _errors_as_warnings(heading: str, reporter: Reporter) -> Iterator[None]:
     try:
         with machine_errors():
             yield
@@ -81,7 +84,7 @@ def _warning(heading: str, reporter: Reporter) -> Iterator[None]:
 
 
 class _Rebuilder:
-    """`wanted` holds keys and hashes."""
+    """Restores the items of one lock whose keys or hashes are in `wanted`."""
 
     def __init__(self, lock: Lock, wanted: set[str], context: Context) -> None:
         self.lock, self.wanted, self.context = lock, wanted, context
@@ -90,10 +93,10 @@ class _Rebuilder:
     def run(self, fetch: bool) -> None:
         if fetch:
             self._fetch()
-        plan = planning.make_plan(self.lock, self.isolation, self.context)
+        plan = make_plan(self.lock, self.isolation, self.context)
         assembly = Assembly(plan, self.context.store)
         for step in plan.steps.values():
-            # Unpacking it again is what brings back its parts: installed wheels, git trees, image layers.
+            # Unpacking an entry again restores its parts: installed wheels, git trees and image layers.
             if not step.node.build and step.entry.uses & self.wanted - self._downloads():
                 self.context.store.mark(DAMAGED, step.entry.key)
                 self.wanted.add(step.entry.key)
@@ -101,9 +104,9 @@ class _Rebuilder:
         if assembly.entry.key in self.wanted:
             names.update(self.lock.environment.components)
         if names:
-            options = planning.PlanOptions(only=tuple(sorted(names)), run_needs=False)
-            needed = planning.make_plan(self.lock, self.isolation, self.context, options)
-            # Borrowed, so that an old lock leaves no notes in the recipe's own profile.
+            options = PlanOptions(only=tuple(sorted(names)), run_needs=False)
+            needed = make_plan(self.lock, self.isolation, self.context, options)
+            # Open the profile as borrowed, so that an old lock writes no notes into it.
             store, recipe = self.context.store, self.context.recipe_file
             profile = Profile(store, recipe, borrowed=Profile(store, recipe).folder)
             LocalBackend(self.isolation, self.context, profile).run(needed).raise_on_failure()
@@ -114,7 +117,7 @@ class _Rebuilder:
                 installed_wheels_of(entry, self.lock.python.minor, self.context.store)
 
     @staticmethod
-    def _entries(plan: planning.Plan) -> list[Entry]:
+    def _entries(plan: Plan) -> list[Entry]:
         return [step.entry for step in plan.steps.values()]
 
     def _downloads(self) -> set[str]:
@@ -127,10 +130,10 @@ class _Rebuilder:
                 inputs += () if node.pending else inputs_of(node, context)
                 inputs += declared_downloads(name, node, context) if self._downloads() else ()
         for wanted in inputs:
-            # An image or a git tree is known by what it looks up.
+            # The keys and hashes of an image or a git tree are known only by watching its store lookups.
             with context.store.watching() as looked_up:
                 if wanted.is_fetched(context.store):
                     continue
             if looked_up & self.wanted:
-                with _warning(f"cannot fetch {wanted.name} again", context.reporter):
+                with _errors_as_warnings(f"cannot fetch {wanted.name} again", context.reporter):
                     wanted.fetch(context)

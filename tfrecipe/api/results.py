@@ -1,4 +1,4 @@
-"""What `realize` returns. The field names are the keys of its JSON."""
+"""Define what `realize` returns. The field names are the keys of its JSON output."""
 
 from pathlib import Path
 
@@ -15,12 +15,15 @@ from tfrecipe.store.profile import Profile
 
 @attrs.frozen(kw_only=True)
 class ComponentResult:
-    """`status` is built, reused, substituted, skipped, planned or failed. `reasons` says why it was made."""
+    """Describes what `realize` did with a component, and in `reasons` why it had to be made.
+
+    `status` is built, reused, substituted, skipped, planned or failed.
+    """
 
     status: str
     path: Path | None
     isolation: str | None
-    # In a dry run: a cache has it.
+    # In a dry run, whether a binary cache has the result.
     cached: bool
     reasons: list[str]
     differences: list[str]
@@ -28,13 +31,18 @@ class ComponentResult:
 
 @attrs.frozen
 class Fetch:
+    """Names a file to download. `size` is in bytes, or None if it is unknown."""
+
     name: str
     size: int | None
 
 
 @attrs.frozen(kw_only=True)
 class RealizeResult:
-    """`jobs` are Slurm's, by component. The last two fields are filled by a dry run only."""
+    """Describes everything that `realize` did.
+
+    `jobs` gives Slurm's job numbers by component. Only a dry run fills `downloads` and `bazel_downloads`.
+    """
 
     components: dict[str, ComponentResult]
     wheels: list[Path]
@@ -46,7 +54,7 @@ class RealizeResult:
     bazel_downloads: list[str] = attrs.Factory(list)
 
     def repeated(self) -> "RealizeResult":
-        """What the next run returns, if nothing changes until then."""
+        """Return the result that the next run will give if nothing changes before then."""
         components = {
             name: attrs.evolve(
                 component, status=Status.REUSED.value if component.path else component.status, reasons=[]
@@ -65,6 +73,7 @@ def reasons_by_step(plan: Plan, profile: Profile) -> dict[NodeName, list[str]]:
 
 
 def describe_outcomes(outcomes: Outcomes, reasons: dict[NodeName, list[str]]) -> RealizeResult:
+    """Convert a run's outcomes to a `RealizeResult` that has no wheels, environment or tests yet."""
     plan, components = outcomes.plan, {}
     for name in plan.lock.components:
         step, difference = plan.steps.get(name), outcomes.differences.get(name)

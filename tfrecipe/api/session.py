@@ -1,4 +1,4 @@
-"""Finding a recipe, and opening all that an operation on it needs."""
+"""Find a recipe, and open the settings, store and network client that a command needs."""
 
 import os
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ def load(recipe: RecipeLike = None) -> Recipe:
 
 @contextmanager
 def open_context(recipe: Path, reporter: Reporter | None, **flags: object) -> Iterator[Context]:
+    """Yield the `Context` for work on a recipe, and close it afterwards. `flags` override settings."""
     reporter = reporter or Reporter()
     with machine_errors():
         settings = load_settings(project_of(recipe), **flags)
@@ -59,5 +60,5 @@ def _caches(network: HttpClient, mirrors: Mirrors) -> Caches:
 
 
 def open_store_context(reporter: Reporter | None) -> AbstractContextManager[Context]:
-    """For an operation on the whole store, with the settings of the current folder's project."""
+    """Open an offline `Context` for work on the whole store, with the current project's settings."""
     return open_context(Path.cwd() / "recipes" / "none.toml", reporter, offline=True)

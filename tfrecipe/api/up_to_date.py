@@ -1,4 +1,7 @@
-"""What a finished `realize` or a `run` rests on in the store and the machine, for their stamps."""
+"""Record the store and system files that `realize` and `run` depend on.
+
+The next call can then skip its work if none of them has changed.
+"""
 
 import os
 from pathlib import Path
@@ -22,6 +25,10 @@ _DRIVER_DEVICES = ("/dev/nvidiactl", "/dev/dxg")
 def record_realize_inputs(
     outcomes: Outcomes, environment: Entry, generations: Generations, context: Context
 ) -> None:
+    """Add the files that a finished `realize` depends on to the stamp that is being recorded.
+
+    Do nothing if the result could change without any file changing.
+    """
     if not Recording.current or _may_change_unseen(outcomes.plan, context):
         return
     for name, step in outcomes.plan.steps.items():
@@ -35,12 +42,13 @@ def record_realize_inputs(
 
 
 def record_run_inputs(generations: Generations, number: int | None, context: Context) -> None:
+    """Add a generation's files and tfrecipe's own code to the stamp being recorded, and allow saving it."""
     if not Recording.current:
         return
     folder = generations.folder(number)
     for path in (folder / DESCRIPTION, folder / "env", context.store.home / "format"):
         observe(path, own=True)
-    # An installer writes every file anew. In a checkout, any one may change.
+    # An installer rewrites every file, so one file shows an upgrade. In a checkout, any file may change.
     observe(__file__)
     for _, entry in (
         () if (_PACKAGE / "shipped").is_dir() else walk(_PACKAGE, lambda name: "__pycache__" in name)
@@ -51,10 +59,10 @@ def record_run_inputs(generations: Generations, number: int | None, context: Con
 
 
 def _may_change_unseen(plan: Plan, context: Context) -> bool:
-    """Whether the next run must ask more than the file system."""
+    """Return whether the next run's result could differ even though no recorded file has changed."""
     lock, steps = plan.lock, plan.steps.values()
     return (
-        # Only running a host's program tells what it is: it may be a shim that picks a version.
+        # A host program must be run to identify it, because it may be a shim that picks a version.
         any(step.found for step in steps)
         or (context.settings.sandbox != "off" and any(step.isolation == NONE for step in steps))
         or bool(lock.pending)
@@ -68,7 +76,10 @@ def _may_change_unseen(plan: Plan, context: Context) -> bool:
 
 
 def _observe_entry(entry: Entry, present: bool) -> None:
-    """Removing a file changes its folder. These are the folders of all that `Entry.exists` looks for."""
+    """Record the directories of all the files that `Entry.exists` looks for.
+
+    That is enough, because removing a file changes its directory.
+    """
     folders = {os.path.dirname(name) for name in entry.outline()} if present else set()
     for folder in {*folders, "out"}:
         observe(f"{entry.folder}/{folder}", own=True)

@@ -1,4 +1,4 @@
-"""The `verify` operation."""
+"""Implement `tfrecipe verify`, which finds damage in the store and can repair it."""
 
 import os
 from collections.abc import Sequence
@@ -27,6 +27,8 @@ _KINDS = {"entries": ENTRY, "downloads": DOWNLOAD, "snapshots": generation_repai
 
 @attrs.frozen(kw_only=True)
 class Problem:
+    """Describes a file in the store that is missing, changed or added, and whether it was repaired."""
+
     kind: str
     fault: str
     path: Path
@@ -35,7 +37,10 @@ class Problem:
 
 @attrs.frozen(kw_only=True)
 class Verification:
-    """`checked` counts by kind. `set_aside` holds what a repair took out."""
+    """Holds the result of `verify`.
+
+    `checked` counts items by kind. `set_aside` is the directory of the files that a repair took out.
+    """
 
     checked: dict[str, int]
     problems: list[Problem]
@@ -43,24 +48,27 @@ class Verification:
 
 
 def verify(repair: bool, reporter: Reporter) -> Verification:
-    """While damage remains, the result comes as `details["result"]` of an error."""
+    """Check everything in the store, and repair it if requested.
+
+    If damage remains, raise `CheckError` with the result in `details["result"]`.
+    """
     machine.require_linux()
     with open_store_context(reporter) as context:
-        store, inspector = context.store, Verifier()
-        things = _things(store)
+        store, verifier = context.store, Verifier()
+        items = _items_to_check(store)
         with reporter.task("verify", "the store"):
-            found = left = _damage(things, inspector)
+            found = left = _find_damage(items, verifier)
         aside = None
         if repair and found:
-            entries = [Entry.at(path) for path, kind in things.items() if kind == ENTRY]
-            mender = Repairer(store, inspector, entries)
-            left = _repair(found, mender, inspector)
-            aside = mender.aside
+            entries = [Entry.at(path) for path, kind in items.items() if kind == ENTRY]
+            repairer = Repairer(store, verifier, entries)
+            left = _repair(found, repairer, verifier)
+            aside = repairer.aside
         if repair:
-            _unmark_whole_entries(store, {damage.within for damage in left}, things)
+            _unmark_whole_entries(store, {damage.within for damage in left}, items)
     unrepaired = {damage.within for damage in left}
     result = Verification(
-        checked={kind: list(things.values()).count(kind) for kind in (*_KINDS.values(), GENERATION)},
+        checked={kind: list(items.values()).count(kind) for kind in (*_KINDS.values(), GENERATION)},
         problems=[
             Problem(kind=item.kind, fault=item.fault, path=item.path, repaired=item.within not in unrepaired)
             for item in found
@@ -74,81 +82,91 @@ def verify(repair: bool, reporter: Reporter) -> Verification:
     return result
 
 
-def _things(store: Store) -> dict[Path, str]:
-    """All that is there or should be, with its kind. Each is held first, so that `gc` cannot seem a fault."""
-    home, things = store.home, {}
-    begun = [
-        folder for profile in profile_folders(home) for folder in generation_repair.begun_generations(profile)
+def _items_to_check(store: Store) -> dict[Path, str]:
+    """Map each item that is or should be in the store to its kind.
+
+    Each item is made a GC root first, so that a concurrent `gc` is not mistaken for damage.
+    """
+    home, items = store.home, {}
+    folders = [
+        folder
+        for profile in profile_folders(home)
+        for folder in generation_repair.all_generation_folders(profile)
     ]
     stored = [path for name in _KINDS for path in children(home / name) if not path.name.startswith(".")]
     marks = children(home / "imported")
     tokens = (path.name.partition("-")[0] for path in (*stored, *marks))
-    store.roots.add(*map(generations.token_of, begun), *tokens)
-    for folder in filter(os.path.lexists, begun):
-        things[folder] = GENERATION
-        if spare := generation_repair.spare_of(folder):
-            things |= {home / held: kind for held in spare.holds if (kind := _KINDS.get(held.split("/")[0]))}
-    things |= {home / "downloads" / mark.name: DOWNLOAD for mark in marks if mark.exists()}
-    return things | {path: _KINDS[path.parent.name] for path in stored if os.path.lexists(path)}
+    store.roots.add(*map(generations.token_of, folders), *tokens)
+    for folder in filter(os.path.lexists, folders):
+        items[folder] = GENERATION
+        if backup := generation_repair.read_backup(folder):
+            items |= {home / held: kind for held in backup.holds if (kind := _KINDS.get(held.split("/")[0]))}
+    items |= {home / "downloads" / mark.name: DOWNLOAD for mark in marks if mark.exists()}
+    return items | {path: _KINDS[path.parent.name] for path in stored if os.path.lexists(path)}
 
 
-def _damage(things: dict[Path, str], inspector: Verifier) -> list[Damage]:
+def _find_damage(items: dict[Path, str], verifier: Verifier) -> list[Damage]:
     def examine(path: Path) -> list[Damage]:
-        if things[path] == DOWNLOAD:
-            return inspector.of_download(path)
-        if things[path] == GENERATION:
+        if items[path] == DOWNLOAD:
+            return verifier.of_download(path)
+        if items[path] == GENERATION:
             return generation_repair.generation_damage(path)
-        if things[path] == generation_repair.SNAPSHOT:
+        if items[path] == generation_repair.SNAPSHOT:
             return generation_repair.snapshot_damage(path)
-        return inspector.of_entry(Entry.at(path)) if path.exists() else [Damage(path, path, ENTRY, MISSING)]
+        return verifier.of_entry(Entry.at(path)) if path.exists() else [Damage(path, path, ENTRY, MISSING)]
 
     pool = ThreadPoolExecutor(min(8, machine.usable_cores()))
     try:
-        return sorted(damage for found in pool.map(examine, things) for damage in found)
+        return sorted(damage for found in pool.map(examine, items) for damage in found)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _repair(found: Sequence[Damage], mender: Repairer, inspector: Verifier) -> list[Damage]:
-    """From the cheapest means to the dearest. Returns the damage that is left."""
+def _repair(found: Sequence[Damage], repairer: Repairer, verifier: Verifier) -> list[Damage]:
+    """Repair the damage, trying the cheapest means first, and return the damage that remains."""
     from tfrecipe.api.repair import refetch_and_rebuild
 
-    store, things = mender.store, {damage.within: damage.kind for damage in found}
+    store, items = repairer.store, {damage.within: damage.kind for damage in found}
 
-    def mend() -> list[Damage]:
-        for damage in _damage({path: kind for path, kind in things.items() if kind == DOWNLOAD}, inspector):
-            mender.mend_download(damage)
-        for path, kind in things.items():
+    def repair_from_copies() -> list[Damage]:
+        for damage in _find_damage(
+            {path: kind for path, kind in items.items() if kind == DOWNLOAD}, verifier
+        ):
+            repairer.mend_download(damage)
+        for path, kind in items.items():
             if kind == ENTRY:
-                mender.mend_entry(Entry.at(path))
-        # What was added and has been set aside is no longer looked for.
+                repairer.mend_entry(Entry.at(path))
+        # An item that did not belong in the store has been set aside, so stop checking it.
         for damage in found:
             if damage.path == damage.within and damage.fault == ADDED:
-                things.pop(damage.within, None)
-        return _damage(things, inspector)
+                items.pop(damage.within, None)
+        return _find_damage(items, verifier)
 
-    mender.purge_caches(found)
-    for folder in (path for path, kind in things.items() if kind == GENERATION):
-        with suppress(PermissionError):  # another user's
-            generation_repair.repair_generation(folder, mender)
-    left = mend()
-    mender.keep_changes([damage for damage in left if damage.kind == ENTRY])
+    repairer.purge_caches(found)
+    for folder in (path for path, kind in items.items() if kind == GENERATION):
+        with suppress(PermissionError):  # the generation belongs to another user
+            generation_repair.repair_generation(folder, repairer)
+    left = repair_from_copies()
+    repairer.keep_changes([damage for damage in left if damage.kind == ENTRY])
     for damage in left:
         if damage.kind == generation_repair.SNAPSHOT and damage.fault != MISSING:
-            mender.set_aside(damage.path)
+            repairer.set_aside(damage.path)
         elif damage.kind == ENTRY and damage.within.exists():
             store.mark(DAMAGED, Entry.at(damage.within).key)
     if left:
         refetch_and_rebuild({damage.within for damage in left if damage.kind != GENERATION}, store)
-        # What has come back may hold the files that others lack.
-        left = mend()
-    mender.drop_replaced_downloads()
+        # The restored items may hold copies of files that other items lack.
+        left = repair_from_copies()
+    repairer.drop_replaced_downloads()
     return left
 
 
-def _unmark_whole_entries(store: Store, damaged: set[Path], things: dict[Path, str]) -> None:
-    """Also those that were marked only to have their parts made again, or by a repair that was killed."""
-    whole = {Entry.at(path).key for path, kind in things.items() if kind == ENTRY and path not in damaged}
+def _unmark_whole_entries(store: Store, damaged: set[Path], items: dict[Path, str]) -> None:
+    """Remove the damage mark from every intact entry.
+
+    This includes entries marked only to have their parts restored, or marked by a repair that was killed.
+    """
+    whole = {Entry.at(path).key for path, kind in items.items() if kind == ENTRY and path not in damaged}
     for mark in children(store.home / DAMAGED):
         if mark.name in whole:
             mark.unlink(missing_ok=True)

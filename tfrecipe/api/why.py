@@ -1,4 +1,4 @@
-"""The `why` operation."""
+"""Implement `tfrecipe why`, which explains why a component or package is in a lock at its version."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,11 @@ from tfrecipe.text import suggestion
 
 @attrs.frozen(kw_only=True)
 class WhyResult:
-    """`needed_by` has a chain of components from each end of the graph, and `limits` the rules' bounds."""
+    """Holds the answer of `why`.
+
+    `limits` are the bounds that rules put on the version. `needed_by` has a dependency chain from each
+    top-level component that leads to it.
+    """
 
     name: str
     version: str | None
@@ -43,31 +47,35 @@ class WhyResult:
     needed_by: list[list[str]]
 
 
-def why(word: str | None, name: str, reporter: Reporter) -> WhyResult:
-    recipe = load(word)
+def why(argument: str | None, name: str, reporter: Reporter) -> WhyResult:
+    """Explain why a component, role or package is in a recipe's lock, and why it has its version."""
+    recipe = load(argument)
     with open_context(recipe.path, reporter) as context:
         lock = ensure_lock(recipe, context, LockMode.ALLOW_STALE)
         catalog = load_catalog(context.settings.catalogs)
         stack, nodes = stack_of(lock, catalog), lock.components
-        held = [other for other, node in nodes.items() if name.lower() in (other.lower(), node.role)]
-        if held:
-            node, subject = nodes[held[0]], nodes[held[0]].role or name
-            version, reasons = node.version, list(_of_component(held[0], node, recipe, stack, lock, catalog))
+        holders = [other for other, node in nodes.items() if name.lower() in (other.lower(), node.role)]
+        if holders:
+            node, term = nodes[holders[0]], nodes[holders[0]].role or name
+            version, reasons = (
+                node.version,
+                list(_component_reasons(holders[0], node, recipe, stack, lock, catalog)),
+            )
         else:
-            held, version = _holding(name, recipe, lock)
-            subject = next(iter(package_terms(canonicalize_name(name), "0")[0]))
-            reasons = list(_of_package(name, held, recipe, lock, context))
+            holders, version = _components_containing(name, recipe, lock)
+            term = next(iter(package_terms(canonicalize_name(name), "0")[0]))
+            reasons = list(_package_reasons(name, holders, recipe, lock, context))
     return WhyResult(
         name=name,
         version=version,
         reasons=reasons,
-        limits=list(limits_on(subject, stack, catalog, lock.waive)),
-        needed_by=[list(chain) for holder in held for chain in lock.graph.chains_to(holder)],
+        limits=list(limits_on(term, stack, catalog, lock.waive)),
+        needed_by=[list(chain) for holder in holders for chain in lock.graph.chains_to(holder)],
     )
 
 
-def _holding(name: str, recipe: Recipe, lock: Lock) -> tuple[list[NodeName], str]:
-    """The components that hold a package, or NVIDIA's wheel of a role."""
+def _components_containing(name: str, recipe: Recipe, lock: Lock) -> tuple[list[NodeName], str]:
+    """Return the components that contain a package, or NVIDIA's wheel for a role, and its version."""
     found = {
         other: version
         for other, node in lock.components.items()
@@ -85,7 +93,7 @@ def _holding(name: str, recipe: Recipe, lock: Lock) -> tuple[list[NodeName], str
     return list(found), next(iter(found.values()))
 
 
-def _of_component(
+def _component_reasons(
     name: str, node: Node, recipe: Recipe, stack: Stack, lock: Lock, catalog: Catalog
 ) -> Iterator[str]:
     component = recipe.components.get(Name(name))
@@ -107,68 +115,74 @@ def _of_component(
         verb = "is" if overlap(node.version, tested) else "is not"
         yield f"it {verb} what tensorflow {release} was tested with: {format_range(tested)}"
     if not (component and component.source_keys):
-        yield from _of_newer(node.role, node.version, component or Component(), stack, lock, catalog)
+        yield from _why_not_newer(node.role, node.version, component or Component(), stack, lock, catalog)
 
 
-def _of_newer(
+def _why_not_newer(
     role: str, version: str, asked: Component, stack: Stack, lock: Lock, catalog: Catalog
 ) -> Iterator[str]:
+    """Say why no newer version of a role was chosen."""
     listed = candidates.wheel_offers(catalog) if asked.prebuilt else candidates.find_candidates(role, catalog)
     matching = candidates.matching(listed, role, asked.version, asked.for_cuda)
     newer = [
-        option for option in matching if versions.numbers(option.version or "") > versions.numbers(version)
+        candidate
+        for candidate in matching
+        if versions.numbers(candidate.version or "") > versions.numbers(version)
     ]
-    newer.sort(key=lambda option: versions.numbers(option.version or ""))
+    newer.sort(key=lambda candidate: versions.numbers(candidate.version or ""))
     refusals = {}
-    for option in newer:
-        found = check_rules(stack.with_versions(option.said), catalog, lock.waive)
+    for candidate in newer:
+        found = check_rules(stack.with_versions(candidate.said), catalog, lock.waive)
         if not (
             refused := [
                 finding for finding in found if finding.level == REFUSE and role in finding.components
             ]
         ):
-            yield f"{option.label(role)} is newer and would fit, but a tested or pinned one goes first"
+            yield f"{candidate.label(role)} is newer and would fit, but a tested or pinned one goes first"
             return
-        refusals[option.label(role)] = refused[0]
+        refusals[candidate.label(role)] = refused[0]
     for label, finding in list(refusals.items())[:1]:
         yield f"nothing newer fits, as with {label}: {finding.headline}"
     if not newer:
         yield "the catalog has nothing newer" + (f" within {asked.version}" if asked.version else "")
 
 
-def _of_package(
-    name: str, held: list[NodeName], recipe: Recipe, lock: Lock, context: Context
+def _package_reasons(
+    name: str, holders: list[NodeName], recipe: Recipe, lock: Lock, context: Context
 ) -> Iterator[str]:
-    def names_it(spec: str) -> bool:
+    def names_package(spec: str) -> bool:
         return canonicalize_name(name) in package_terms(package_of(spec), "0")[0] or package_of(
             spec
         ) == package_of(name)
 
     requirers = set()
-    for holder in held:
+    for holder in holders:
         node, component = lock.components[holder], recipe.components.get(Name(holder), Component())
-        direct = [spec for spec in (*component.pypi, *component.conda) if names_it(spec)]
+        direct = [spec for spec in (*component.pypi, *component.conda) if names_package(spec)]
         yield from (f"{Lines(recipe.path).of_component(holder)} asks for {spec}" for spec in direct)
         owner = lock.components.get(requirer(holder), node)
         requirers |= {
-            f"the wheel of {generated_for(holder)} requires {s}" for s in owner.requires if names_it(s)
+            f"the wheel of {generated_for(holder)} requires {s}" for s in owner.requires if names_package(s)
         }
         for file in node.source.files if isinstance(node.source, PypiPin) else ():
-            # Known only in a store that has solved these packages.
+            # A wheel's metadata is known only if these packages were solved with this store.
             facts = recalled_facts(file.sha256, context.store)
-            specs = [spec for spec in (facts and facts.requires) or () if names_it(spec)]
+            specs = [spec for spec in (facts and facts.requires) or () if names_package(spec)]
             requirers |= {
                 f"{file.project} {file.version} requires {spec}"
                 for spec in specs
-                if _is_asked(spec, component, lock)
+                if _requirement_applies(spec, component, lock)
             }
         if not direct:
             yield f"it is among the packages that {holder} brings"
     yield from sorted(requirers)
 
 
-def _is_asked(spec: str, component: Component, lock: Lock) -> bool:
-    """A requirement of an extra counts only if the component names an extra."""
+def _requirement_applies(spec: str, component: Component, lock: Lock) -> bool:
+    """Return whether a requirement applies to the target.
+
+    A requirement of an extra counts only if the component names an extra.
+    """
     has_extra = any("[" in asked for asked in component.pypi)
     extras = re.findall(r"""extra *== *['"](.+?)['"]""", spec) if has_extra else []
     try:

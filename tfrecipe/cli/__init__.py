@@ -1,4 +1,4 @@
-"""The command line: the only code that prints or exits."""
+"""Implement the command line, which is the only code that prints or exits."""
 
 import os
 import sys
@@ -7,8 +7,9 @@ from tfrecipe.cli.fast_path import answered_by_stamp
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run a command line, by default this process's, and return its exit status."""
     if argv is None and os.name == "posix" and sys.getfilesystemencoding() != "utf-8":
-        # Or a name with an accent would mean another file, and hash otherwise, in each locale.
+        # Restart in UTF-8 mode. Otherwise a non-ASCII name would mean another file and hash in each locale.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     words = list(sys.argv[1:] if argv is None else argv)
     if answered_by_stamp(words):
@@ -21,12 +22,15 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _start_quickly() -> None:
-    """These touch the whole process, so they are only for one that is ours."""
+    """Tune the interpreter for a fast start.
+
+    This affects the whole process, so call it only if tfrecipe is the main program.
+    """
     import atexit
     import gc
 
-    # Importing makes no garbage, and at exit none is worth looking for.
+    # Imports create no garbage, and collecting at exit is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    # httpx loads its own command line, with click and rich, unless that fails.
+    # httpx imports its own command line, with click and rich, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

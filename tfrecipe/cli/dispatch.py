@@ -1,4 +1,4 @@
-"""Runs a command, and turns its errors into a message and an exit status."""
+"""Run a command, and turn its errors into a message and an exit status."""
 
 import os
 import signal
@@ -9,12 +9,13 @@ from tfrecipe.cli.output import print_error
 from tfrecipe.cli.parser import parse
 from tfrecipe.errors import TfrecipeError, machine_errors
 
-# These exit as the user's command does, so their own failures need a status apart.
+# These commands exit with the status of the user's command, so their own failures need a distinct status.
 _WRAPPERS, _WRAPPER_FAILED = ("run", "shell", "debug"), 125
 _INTERRUPTED = 130
 
 
 def dispatch(words: list[str]) -> int:
+    """Parse and run a command line, print any error, and return the exit status."""
     wraps = bool(words) and words[0] in _WRAPPERS
     own, command = split_command(words) if wraps else (words, [])
     for name in ("SIGTERM", "SIGHUP"):
@@ -38,7 +39,7 @@ def dispatch(words: list[str]) -> int:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        # The reader, such as `head`, has closed the pipe. Python would complain again on flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 

@@ -1,4 +1,4 @@
-"""Hands this process over to the user's command, so that signals and the exit status are its own."""
+"""Replace this process with the user's command, which then receives the signals and sets the exit status."""
 
 import os
 import signal
@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 
 def execute(command: Sequence[str], variables: Mapping[str, str]) -> Exception:
-    """Returns only if it fails, and then with the reason."""
+    """Replace this process with a command. Return only if that fails, and then return the error."""
     sys.stdout.flush()
     sys.stderr.flush()
-    # Python ignores these two, and the command would inherit that.
+    # Python ignores these two signals, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
@@ -20,6 +20,7 @@ def execute(command: Sequence[str], variables: Mapping[str, str]) -> Exception:
 
 
 def exec_or_fail(command: Sequence[str], variables: Mapping[str, str]) -> None:
+    """Replace this process with a command, or raise `InputError` if it cannot be started."""
     error = execute(command, variables)
     from tfrecipe.errors import InputError
 

@@ -1,4 +1,4 @@
-"""Answers `realize` and `run` from a stamp, before anything slow is loaded."""
+"""Answer `realize` and `run` from a stamp, before any slow module is imported."""
 
 import os
 import sys
@@ -7,22 +7,26 @@ from tfrecipe.stamps import Stamp, find_stamp
 
 
 def split_command(words: list[str]) -> tuple[list[str], list[str]]:
+    """Split a command line at `--` into tfrecipe's own arguments and the user's command."""
     at = words.index("--") if "--" in words else len(words)
     return words[:at], words[at + 1 :]
 
 
 def answered_by_stamp(words: list[str]) -> bool:
-    """Whatever is unusual is left to the full command, which knows how to report it."""
+    """Replay a `realize` or start a `run` from a valid stamp, and return whether the work is done.
+
+    Anything unusual is left to the full command, which knows how to report it.
+    """
     own, command = split_command(words)
     if words[:1] == ["realize"] and (stamp := find_stamp(words)) and stamp.is_valid():
-        _repeat(stamp)
+        _replay_output(stamp)
         return True
     if words[:1] == ["run"] and command and (stamp := find_stamp(own)):
         _run(stamp, command)
     return False
 
 
-def _repeat(stamp: Stamp) -> None:
+def _replay_output(stamp: Stamp) -> None:
     for stream, part in ((sys.stderr, "err"), (sys.stdout, "out")):
         data = str(stamp.answer[part]).encode(stream.encoding, "backslashreplace")
         try:
@@ -40,7 +44,7 @@ def _run(stamp: Stamp, command: list[str]) -> None:
     from tfrecipe.environment.variables import applied, own_variables, uses_stub
     from tfrecipe.store.roots import LiveRoots
 
-    # Held before it is looked at, or `gc` could come between.
+    # Add the GC root before validating the stamp, or `gc` could remove the generation in between.
     roots, activation = LiveRoots(Path(stamp.home)), stamp.answer["activation"]
     assert isinstance(activation, dict)
     roots.add(str(stamp.answer["token"]))

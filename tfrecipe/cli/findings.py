@@ -1,4 +1,4 @@
-"""What `doctor` and `inspect` print alike."""
+"""Print the tables and findings of `doctor` and `inspect`."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from tfrecipe.errors import CheckError
 
 
 def print_rows(rows: Sequence[tuple[str, str]]) -> None:
-    """Rows with no text are left out."""
+    """Print labels and their texts in two columns, skipping rows that have no text."""
     width = max(len(label) for label, text in rows if text) + 2
     for label, text in rows:
         if text:
@@ -17,11 +17,13 @@ def print_rows(rows: Sequence[tuple[str, str]]) -> None:
 
 
 def print_findings(findings: Sequence[Finding], remarks: Sequence[str] = ()) -> None:
+    """Print each finding with its fix. `remarks` gives a text to follow each finding's level."""
     for finding, remark in zip(findings, remarks or [""] * len(findings), strict=True):
         print(f"\n{finding.level}{remark}: {finding.headline}\n  fix: {finding.fix}")
 
 
 def conclude(result: object, verdict: str | None, refusal: str, as_json: bool) -> None:
+    """Raise `CheckError` if the verdict is a refusal, and otherwise print JSON if requested."""
     if verdict == REFUSE:
         raise CheckError("refused", refusal, result=result)
     if as_json:

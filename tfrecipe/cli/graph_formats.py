@@ -1,4 +1,4 @@
-"""A graph as a tree, as DOT and as Mermaid. An edge that is needed only to run is dashed."""
+"""Draw a dependency graph as a tree, as DOT or as Mermaid. The last two dash run-time-only edges."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ _PLAIN = "#eeeeee"
 
 
 def tree(graph: Graph) -> Iterator[str]:
-    """A component's needs are drawn once. (*) marks a later mention."""
+    """Yield the lines of a text tree. A component's dependencies are drawn once, and (*) marks a repeat."""
     drawn: set[str] = set()
 
     def branch(name: str, lead: str, indent: str, to_run: bool) -> Iterator[str]:
@@ -32,18 +32,20 @@ def tree(graph: Graph) -> Iterator[str]:
 
 
 def dot(graph: Graph) -> Iterator[str]:
+    """Yield the lines of a Graphviz graph, with nodes coloured by status."""
     yield "digraph recipe {"
     yield "  node [shape=box, style=filled];"
     for name, node in graph.items():
-        label = _quoted(f"{_label(name, node)}\n{node.status}")
-        yield f'  {_quoted(name)} [label={label}, fillcolor="{_COLOURS.get(node.status, _PLAIN)}"];'
+        label = _quote(f"{_label(name, node)}\n{node.status}")
+        yield f'  {_quote(name)} [label={label}, fillcolor="{_COLOURS.get(node.status, _PLAIN)}"];'
     for name, node in graph.items():
         for need, only_to_run in _edges(node).items():
-            yield f"  {_quoted(name)} -> {_quoted(need)}{' [style=dashed]' * only_to_run};"
+            yield f"  {_quote(name)} -> {_quote(need)}{' [style=dashed]' * only_to_run};"
     yield "}"
 
 
 def mermaid(graph: Graph) -> Iterator[str]:
+    """Yield the lines of a Mermaid flowchart, with nodes coloured by status."""
     # Names such as "end" or "a@b" mean something to Mermaid, so nodes are numbered.
     ids = {name: f"n{index}" for index, name in enumerate(graph)}
     yield "graph TD"
@@ -61,6 +63,7 @@ FORMATS = {"tree": tree, "dot": dot, "mermaid": mermaid}
 
 
 def _edges(node: GraphNode) -> dict[str, bool]:
+    """Map each dependency of a node to whether it is needed only at run time."""
     return {need: need not in node.needs for need in sorted({*node.needs, *node.run_needs})}
 
 
@@ -68,5 +71,5 @@ def _label(name: str, node: GraphNode) -> str:
     return f"{name} {node.version}" if node.version and not name.endswith(node.version) else name
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)

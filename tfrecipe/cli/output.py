@@ -1,4 +1,4 @@
-"""Results go to stdout; errors, warnings and progress to stderr."""
+"""Print results and errors. Results go to stdout; errors, warnings and progress go to stderr."""
 
 import json
 import sys
@@ -10,10 +10,11 @@ from tfrecipe.errors import TfrecipeError
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=_plain))
+    """Print a value as JSON. It may contain paths and attrs instances."""
+    print(json.dumps(value, indent=2, default=_to_json_value))
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     import attrs
 
     if isinstance(value, Path):
@@ -22,9 +23,12 @@ def _plain(value: Any) -> Any:
 
 
 def print_error(error: TfrecipeError, as_json: bool) -> None:
-    """What was achieved before the error, its `result`, keeps its usual keys beside `error`."""
+    """Print an error with its causes and hint to stderr, and as JSON to stdout if requested.
+
+    In JSON, the partial result in `details["result"]` keeps its usual keys, beside `error`.
+    """
     with suppress(BrokenPipeError):
-        sys.stdout.flush()  # so that in one file, results come before the error
+        sys.stdout.flush()  # so that results precede the error when both streams go to one file
     print(f"error: {error.message}", file=sys.stderr)
     for diagnosis in _diagnoses(error):
         print(f"cause: {diagnosis.cause} [{diagnosis.code}]\nfix: {diagnosis.fix}", file=sys.stderr)
@@ -34,11 +38,11 @@ def print_error(error: TfrecipeError, as_json: bool) -> None:
         details = dict(error.details)
         result = details.pop("result", {})
         described = {"code": error.code, "message": error.message, "hint": error.hint, **details}
-        print_json({**(result if isinstance(result, dict) else _plain(result)), "error": described})
+        print_json({**(result if isinstance(result, dict) else _to_json_value(result)), "error": described})
 
 
 def _diagnoses(error: TfrecipeError) -> Any:
-    """A failed build or test is explained unasked, whichever command ran it."""
+    """Return the likely causes of a failed build or test, whichever command ran it."""
     if "log" in error.details or error.code == "test-failed":
         from tfrecipe.api.explain import add_diagnoses
 

@@ -1,4 +1,4 @@
-"""Reads the command line, and lays out the help."""
+"""Parse the command line, and format the help."""
 
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -11,7 +11,7 @@ from tfrecipe.errors import InputError
 from tfrecipe.text import suggestion
 
 _PACKAGE = "tfrecipe.cli.commands"
-# Each command's summary, by group. Loading every command to ask it would take most of a second.
+# Each command's summary, by group. Importing every command to read its summary would take most of a second.
 _GROUPS = {
     "write a recipe": {
         "init": "Write a recipe: for a stack, this machine or a shipped one.",
@@ -60,7 +60,7 @@ _GROUPS = {
 COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 _INTERNAL = {"job": "Do one build of `realize --on slurm`. Slurm runs this; you need not."}
 _SUMMARIES = {name: summary for group in (*_GROUPS.values(), _INTERNAL) for name, summary in group.items()}
-_BEGINNING = """\
+_EXAMPLES = """\
 examples:
   tfrecipe realize tf2.15-cuda12.2-op   # build a CUDA op, and load it in TensorFlow
   tfrecipe check tensorflow=1.8 cuda=9.1
@@ -79,11 +79,11 @@ class _Parser(ArgumentParser):
             for title, names in _GROUPS.items()
         ]
         usage = "usage: tfrecipe COMMAND [--help] [--json] ...\n       tfrecipe --version"
-        return "\n\n".join([usage, str(self.description), *groups, _BEGINNING]) + "\n"
+        return "\n\n".join([usage, str(self.description), *groups, _EXAMPLES]) + "\n"
 
 
 def parse(words: list[str]) -> Namespace:
-    """The result has `version` set, or else the command's `execute`."""
+    """Parse a command line. The result has either `version` set or the command's `execute` function."""
     named = [word for word in words[:1] if not word.startswith("-")]
     parser = parser_for(word for word in named if word in _SUMMARIES)
     if named and named[0] not in _SUMMARIES:
@@ -96,7 +96,7 @@ def parse(words: list[str]) -> Namespace:
             "usage", "the command to run must come after --", "As in: tfrecipe run RECIPE -- python -V"
         )
     if left and named and named != ["cache"]:
-        # argparse fills the optional arguments at the first flag, and has no place for those after it.
+        # argparse fills optional positionals at the first flag, and rejects positionals after that flag.
         arguments = arguments.parser.parse_intermixed_args(words[1:], Namespace(version=False))
     elif left:
         parser.error(f"unrecognized arguments: {' '.join(left)}")
@@ -107,7 +107,7 @@ def parse(words: list[str]) -> Namespace:
 
 
 def parser_for(names: Iterable[str]) -> ArgumentParser:
-    """Only these commands are loaded."""
+    """Build a parser for the named commands, importing only their modules."""
     description = "Declarative recipes and lockfiles for TensorFlow GPU stacks."
     parser = _Parser(prog="tfrecipe", description=description, allow_abbrev=False)
     parser.add_argument("--version", action="store_true", help="show the version")
@@ -131,5 +131,5 @@ def parser_for(names: Iterable[str]) -> ArgumentParser:
 
 
 def _module_name(name: str) -> str:
-    # An underscore keeps a module's name apart from Python's own.
+    # The underscore avoids a clash with Python's keyword or built-in of the same name.
     return f"{name}_" if name in ("import", "list") else name

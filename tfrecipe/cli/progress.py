@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, plain lines elsewhere."""
+"""Report progress on stderr, with bars on a terminal and plain lines elsewhere."""
 
 import os
 import sys
@@ -10,12 +10,13 @@ from contextlib import contextmanager
 from tfrecipe.reporter import Reporter, Task
 from tfrecipe.text import human_size
 
-# A step that runs for hours shows in a batch job's log that it is alive.
+# A long step prints a line this often, so that a batch job's log shows that it is alive.
 _QUIET_SECONDS = 60
 
 
 @contextmanager
 def reporting() -> Iterator[Reporter]:
+    """Yield the reporter that suits stderr: progress bars on a terminal, and otherwise plain lines."""
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from tfrecipe.cli.progress_bars import BarReporter
 
@@ -26,18 +27,23 @@ def reporting() -> Iterator[Reporter]:
 
 
 class LineReporter(Reporter):
+    """Reports progress as plain lines on stderr. Several threads may use it at once."""
+
     def __init__(self) -> None:
         self._printing = threading.Lock()
 
     def note(self, message: str) -> None:
+        """Print a message to stderr."""
         with self._printing:
             print(message, file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
+        """Print a message to stderr, prefixed with "warning:"."""
         self.note(f"warning: {message}")
 
     @contextmanager
     def task(self, verb: str, subject: str, size: int | None = None) -> Iterator[Task]:
+        """Print a line when a task starts, and another when it ends if it took a second or more."""
         self.note(f"{verb} {subject}" + (f" ({human_size(size)})" if size else ""))
         task = _LineTask(self, f"{verb} {subject}")
         yield task
@@ -46,7 +52,7 @@ class LineReporter(Reporter):
 
 
 class RecordingReporter(Reporter):
-    """Passes events on, and remembers the warnings and whether there was anything else."""
+    """Forwards events to another reporter, and remembers the warnings and whether any work was reported."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
@@ -54,15 +60,18 @@ class RecordingReporter(Reporter):
         self.saw_work = False
 
     def note(self, message: str) -> None:
+        """Forward a note, and count it as work."""
         self.saw_work = True
         self._reporter.note(message)
 
     def warn(self, message: str) -> None:
+        """Forward a warning, and remember it."""
         self.warnings.append(message)
         self._reporter.warn(message)
 
     @contextmanager
     def task(self, verb: str, subject: str, size: int | None = None) -> Iterator[Task]:
+        """Forward a task, and count it as work."""
         self.saw_work = True
         with self._reporter.task(verb, subject, size) as task:
             yield task
@@ -71,7 +80,7 @@ class RecordingReporter(Reporter):
 class _LineTask(Task):
     def __init__(self, reporter: Reporter, label: str) -> None:
         self.reporter, self.label = reporter, label
-        self.started = self._spoke = time.monotonic()
+        self.started = self._last_printed = time.monotonic()
 
     def progress(self, done: int, total: int | None) -> None:
         if self._due():
@@ -84,6 +93,6 @@ class _LineTask(Task):
             self.reporter.note(f"{self.label}: {line[:200]}")
 
     def _due(self) -> bool:
-        if due := time.monotonic() - self._spoke > _QUIET_SECONDS:
-            self._spoke = time.monotonic()
+        if due := time.monotonic() - self._last_printed > _QUIET_SECONDS:
+            self._last_printed = time.monotonic()
         return due

@@ -1,4 +1,4 @@
-"""Progress bars for a terminal."""
+"""Draw progress bars on a terminal."""
 
 import threading
 import time
@@ -16,19 +16,21 @@ _TRANSFERS = ("fetch", "push", "bundle")
 
 
 class BarReporter(Reporter):
+    """Reports progress with a live row for each running task. Use it as a context manager."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False, soft_wrap=False)
         self._display = progress.Progress(
             progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False, table_column=_cropped(2)),
-            _StateColumn(table_column=_cropped(3)),
+            progress.TextColumn("{task.description}", markup=False, table_column=_cropped_column(2)),
+            _StateColumn(table_column=_cropped_column(3)),
             console=self._console,
             transient=True,
             expand=True,
             redirect_stdout=False,
             auto_refresh=False,
         )
-        # rich counts the rows to erase before it takes its own lock, and would leave old bars behind.
+        # Without this lock, rich counts the rows to erase before taking its own, and leaves old bars.
         self._drawing, self._ended = threading.Lock(), threading.Event()
         self._animator = threading.Thread(target=self._animate, daemon=True)
 
@@ -51,13 +53,16 @@ class BarReporter(Reporter):
             self._console.print(text, soft_wrap=True)
 
     def note(self, message: str) -> None:
+        """Print a message above the bars."""
         self._print(Text(message))
 
     def warn(self, message: str) -> None:
+        """Print a warning above the bars."""
         self._print(Text.assemble(("warning: ", "yellow"), message))
 
     @contextmanager
     def task(self, verb: str, subject: str, size: int | None = None) -> Iterator[Task]:
+        """Show a row while a task runs, and print the task's duration when it ends."""
         started = time.monotonic()
         with self._drawing:
             if not self._display.live.is_started:
@@ -70,7 +75,7 @@ class BarReporter(Reporter):
             yield _BarTask(self._display, row)
         finally:
             self._display.remove_task(row)
-        # A stack has hundreds of small files, and they are no news.
+        # Print nothing for a quick transfer, because a stack has hundreds of small files.
         if (seconds := time.monotonic() - started) >= 1 or verb not in _TRANSFERS:
             self._print(Text.assemble(f"{verb} {subject} ", (f"{seconds:.1f} s", "dim")))
 
@@ -87,7 +92,7 @@ class _BarTask(Task):
 
 
 class _StateColumn(progress.ProgressColumn):
-    """A download's bar, size, rate and time left; or a step's time so far and last line."""
+    """Shows a transfer's bar, size, rate and time left, or a step's elapsed time and last line of output."""
 
     def render(self, task: progress.Task) -> RenderableType:
         if not task.fields["transfer"]:
@@ -101,5 +106,5 @@ class _StateColumn(progress.ProgressColumn):
         return row
 
 
-def _cropped(ratio: int) -> Column:
+def _cropped_column(ratio: int) -> Column:
     return Column(ratio=ratio, no_wrap=True, overflow="ellipsis")

@@ -1,4 +1,4 @@
-"""Arguments and output that the commands about stacks share."""
+"""Define the arguments and output that `init`, `set`, `add`, `remove` and `check` share."""
 
 import os
 import shlex
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def add_stack(parser: ArgumentParser, metavar: str, text: str) -> None:
+    """Add the arguments that describe a stack: NAME=VERSION words, GPUs and the origin of TensorFlow."""
     parser.add_argument("words", nargs="*", metavar=metavar, help=text)
     parser.add_argument("--gpu", action="append", default=[], metavar="NAME", help="a card; repeatable")
     text = "compute capabilities, as 3.7,6.1"
@@ -29,11 +30,12 @@ def add_stack(parser: ArgumentParser, metavar: str, text: str) -> None:
 
 
 def add_then_lock(parser: ArgumentParser) -> None:
+    """Add `--lock`, which locks the recipe as part of the edit."""
     parser.add_argument("--lock", action="store_true", help="lock too, and change nothing if that fails")
 
 
-def stack_in(arguments: Namespace) -> tuple[str | None, StackSpec]:
-    """The recipe that is named, if one is, and the stack."""
+def parse_stack(arguments: Namespace) -> tuple[str | None, StackSpec]:
+    """Split the parsed arguments into the recipe, if one is named, and the stack."""
     texts = [text for text in arguments.words if is_word(text) and not os.path.isfile(text)]
     others = [text for text in arguments.words if text not in texts]
     if len(others) > 1:
@@ -43,8 +45,11 @@ def stack_in(arguments: Namespace) -> tuple[str | None, StackSpec]:
     return next(iter(others), None), words
 
 
-def recipe_and_rest(words: list[str]) -> tuple[Path, list[str]]:
-    """The first word is a recipe if there is one of that name, and more words follow."""
+def split_recipe_argument(words: list[str]) -> tuple[Path, list[str]]:
+    """Split the arguments into a recipe's path and package names.
+
+    The first word is the recipe if it ends in .toml, or if it names a recipe and more words follow.
+    """
     first = words[0]
     is_recipe = first.endswith(".toml") or (len(words) > 1 and first in project_recipes() | shipped_recipes())
     if is_recipe and len(words) == 1:
@@ -53,6 +58,7 @@ def recipe_and_rest(words: list[str]) -> tuple[Path, list[str]]:
 
 
 def print_edit(result: "EditResult", as_json: bool) -> None:
+    """Print an edit's changes to the recipe, and to the lock if it was locked too."""
     if as_json:
         print_json(result)
         return

@@ -1,4 +1,4 @@
-"""Lines that several commands print."""
+"""Format and print the lines that several commands share."""
 
 import sys
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ def total_of(files: Sequence[Fetch], more_to_come: bool = False) -> str:
 
 
 def print_tests(results: Sequence[TestResult]) -> None:
+    """Print a line with each test's status."""
     for result in results:
         print(f"test {result.name}: {result.status}" + (f" ({result.reason})" if result.reason else ""))
 
 
 def print_script(text: str) -> None:
-    """Byte for byte in any locale, since a program will read it."""
+    """Write text to stdout as UTF-8 whatever the locale, since a program will read it."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode(errors="surrogateescape"))

@@ -1,1 +1,1 @@
-"""Garbage collection, listing and repair of a store's generations."""
+"""Collect a store's garbage, and list and repair its generations."""

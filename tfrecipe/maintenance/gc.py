@@ -1,7 +1,8 @@
-"""Collects a store's garbage.
+"""Collect a store's garbage.
 
-A thing stays while something holds its token. Live processes, current generations and other users' ones
-always do. The other holders are *claims*, which are given up, oldest first, to meet an age or a size.
+An item is kept while something holds its token, the name by which a GC root refers to it. Live processes,
+current generations and other users' generations always hold theirs. The other holders are *claims*, which are
+given up, oldest first, to meet an age or size limit.
 """
 
 import os
@@ -16,7 +17,7 @@ import attrs
 from tfrecipe.environment import generations
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.keys import key_of
-from tfrecipe.maintenance.gc_roots import GcRoots, named_in, notes_in, profile_folders, recipe_of
+from tfrecipe.maintenance.gc_roots import GcRoots, profile_folders, read_notes, recipe_of, scan_tokens
 from tfrecipe.store import inventory
 from tfrecipe.store.entry import DAMAGED
 from tfrecipe.store.inventory import Usage, children
@@ -28,7 +29,11 @@ from tfrecipe.store.store import Entry, Store
 
 @attrs.frozen(kw_only=True)
 class Limits:
-    """`older_than` is in seconds and `max_size` in bytes. The others widen what may go."""
+    """Says how much `gc` may remove.
+
+    `older_than` is in seconds and `max_size` in bytes. `imported` and `exported` allow removing irreplaceable
+    downloads and exported generations.
+    """
 
     older_than: float | None = None
     max_size: int | None = None
@@ -38,7 +43,7 @@ class Limits:
 
 @attrs.frozen
 class Removed:
-    """`size` is what its removal frees, after those before it."""
+    """Describes a removed item. `size` is the space freed, given that the items before it are gone."""
 
     kind: str
     path: Path
@@ -47,6 +52,8 @@ class Removed:
 
 @attrs.frozen(kw_only=True)
 class Collection:
+    """Lists what `gc` removed, with the bytes freed and the bytes that remain in the store."""
+
     removed: list[Removed]
     freed: int
     remaining: int
@@ -54,31 +61,34 @@ class Collection:
 
 @attrs.frozen
 class _Claim:
+    """Keeps tokens until a limit requires giving them up. The claim with the earliest `time` goes first."""
+
     time: float
     tokens: frozenset[str]
 
 
 def collect(store: Store, builds: Sequence[Path], limits: Limits, dry_run: bool) -> Collection:
+    """Remove what no GC root keeps from a store and its build directories. A dry run only lists it."""
     if not (store.home / "format").is_file():
         return Collection(removed=[], freed=0, remaining=0)
     with store.locked("collecting", "the store's garbage"):
-        # Measuring takes long, and other processes wait only while the roots are frozen.
-        usage = Usage(thing.path for thing in GcRoots(store.home, builds).things)
+        # Measure before freezing the roots, because measuring is slow and other processes wait on a freeze.
+        usage = Usage(item.path for item in GcRoots(store.home, builds).store_items)
         with store.roots.frozen() as live:
-            removed = _Decision(store.home, builds, usage, limits, live).removals()
-            trash = [] if dry_run else _moved_to_trash(removed, store)
+            removed = _Collector(store.home, builds, usage, limits, live).removals()
+            trash = [] if dry_run else _move_to_trash(removed, store)
         for path in trash:
             remove_tree(path)
     return Collection(removed=removed, freed=sum(item.size for item in removed), remaining=usage.total)
 
 
-def _moved_to_trash(removed: Sequence[Removed], store: Store) -> list[Path]:
-    """Each thing vanishes at once, so that no half-removed one is taken for whole."""
+def _move_to_trash(removed: Sequence[Removed], store: Store) -> list[Path]:
+    """Rename the items to trash names, so that a half-deleted item is never taken for a complete one."""
     trash = []
     for item in removed:
         if item.kind == inventory.DOWNLOAD:
             (store.home / "imported" / item.path.name).unlink(missing_ok=True)
-        # A process that has just ended may have taken its scratch folder with it.
+        # A process that has just ended may have removed its own scratch directory.
         with suppress(FileNotFoundError):
             if (
                 item.kind == inventory.GENERATION
@@ -92,8 +102,11 @@ def _moved_to_trash(removed: Sequence[Removed], store: Store) -> list[Path]:
 
 
 def _is_abandoned(profile: Path) -> bool:
-    """Whether its recipe was deleted. One on another host's own disk only seems so."""
-    recipe, host = recipe_of(profile), notes_in(profile / "recipe.json").get("host", host_name())
+    """Return whether a profile's recipe was deleted.
+
+    A recipe on another host's local disk only seems deleted, and does not count.
+    """
+    recipe, host = recipe_of(profile), read_notes(profile / "recipe.json").get("host", host_name())
     return (
         recipe is not None
         and not os.path.lexists(recipe)
@@ -101,37 +114,42 @@ def _is_abandoned(profile: Path) -> bool:
     )
 
 
-def _is_anothers(path: Path) -> bool:
-    """Only its owner, or root, can make a read-only folder removable."""
+def _is_owned_by_another_user(path: Path) -> bool:
+    """Return whether another user owns a path.
+
+    Only its owner or root can make a read-only directory removable.
+    """
     try:
         return os.getuid() not in (0, path.lstat().st_uid)
     except FileNotFoundError:
         return False
 
 
-class _Decision:
+class _Collector:
+    """Decides what to remove. `held` tokens always stay, and `claims` may be given up."""
+
     def __init__(
         self, home: Path, builds: Sequence[Path], usage: Usage, limits: Limits, live: set[str]
     ) -> None:
         self.usage, self.limits = usage, limits
-        self.holdings = GcRoots(home, builds)
+        self.roots = GcRoots(home, builds)
         self.held = live | {Entry.at(path.parent).key for path in environments_in_use()}
         if not limits.imported:
             spared = (*children(home / "imported"), *children(home / inventory.SET_ASIDE))
             self.held |= {path.name for path in spared}
-        # What has appeared since the measuring is left for another time.
-        self.held |= {thing.token for thing in self.holdings.things if thing.path not in usage.changed}
-        self.held |= {thing.token for thing in self.holdings.things if _is_anothers(thing.path)}
+        # Items that appeared after the measuring are left for the next collection.
+        self.held |= {item.token for item in self.roots.store_items if item.path not in usage.changed}
+        self.held |= {item.token for item in self.roots.store_items if _is_owned_by_another_user(item.path)}
         self.claims = [claim for profile in profile_folders(home) for claim in self._claims_of(profile)]
-        results = {thing.token for thing in self.holdings.things if thing.kind == inventory.ENTRY}
-        for thing in self.holdings.things:
-            failed = thing.kind == inventory.LOG and thing.token not in results
-            if failed or thing.kind in (inventory.BUILD, inventory.CACHE):
-                self.claims.append(_Claim(usage.changed.get(thing.path, 0), frozenset([thing.token])))
+        results = {item.token for item in self.roots.store_items if item.kind == inventory.ENTRY}
+        for item in self.roots.store_items:
+            failed = item.kind == inventory.LOG and item.token not in results
+            if failed or item.kind in (inventory.BUILD, inventory.CACHE):
+                self.claims.append(_Claim(usage.changed.get(item.path, 0), frozenset([item.token])))
         self.claims.sort(key=lambda claim: claim.time)
 
     def _claims_of(self, profile: Path) -> Iterator[_Claim]:
-        """Those of its holdings that are no mere claims join `held`."""
+        """Yield a profile's claims, and add to `held` the tokens that it must never give up."""
         fixed = profile.parent.name != str(os.getuid()) or Profile.lock_name_at(profile) in self.held
         abandoned, newest = _is_abandoned(profile), 0.0
         for folder in generations.generation_folders(profile):
@@ -147,18 +165,18 @@ class _Decision:
                 self.held.add(token)
             else:
                 yield _Claim(max(file.stat().st_mtime for file in dates if file.exists()), frozenset([token]))
-        # Slurm's jobs run offline, and may wait for days with no process to hold their inputs.
-        for ticket in (mark.with_name("ticket.json") for mark in profile.glob("jobs/*/submitted")):
+        # Slurm jobs run offline, and may wait for days with no process to hold their inputs.
+        for job_spec in (mark.with_name("ticket.json") for mark in profile.glob("jobs/*/submitted")):
             if fixed:
-                self.held |= named_in(ticket)
+                self.held |= scan_tokens(job_spec)
             else:
-                yield _Claim(ticket.parent.stat().st_mtime, frozenset(named_in(ticket)))
-        # The results of a realize that made no generation: it failed, was killed, or was to make only some.
+                yield _Claim(job_spec.parent.stat().st_mtime, frozenset(scan_tokens(job_spec)))
+        # Claim the results of a realize that made no generation: it failed, was killed or used --only.
         done, planned = profile / "inputs.json", profile / "planned.json"
         changed = max((notes.stat().st_mtime for notes in (done, planned) if notes.exists()), default=0)
         if changed > newest:
-            keys = {key_of(inputs) for inputs in notes_in(done).values() if isinstance(inputs, dict)}
-            tokens = frozenset({*keys, *named_in(planned)})
+            keys = {key_of(inputs) for inputs in read_notes(done).values() if isinstance(inputs, dict)}
+            tokens = frozenset({*keys, *scan_tokens(planned)})
             if fixed:
                 self.held |= tokens
             else:
@@ -168,21 +186,21 @@ class _Decision:
         age, size = self.limits.older_than, self.limits.max_size
         cutoff = time.time() - (age or 0)
         removed: list[Removed] = []
-        left, total = list(self.holdings.things), self.usage.total
+        left, total = list(self.roots.store_items), self.usage.total
         for given_up in range(len(self.claims) + 1):
             if given_up:
                 too_old = age is not None and self.claims[given_up - 1].time <= cutoff
                 if not too_old and (size is None or total <= size):
                     break
             claimed = (token for claim in self.claims[given_up:] for token in claim.tokens)
-            kept = self.holdings.closure([*self.held, *claimed])
-            # Generations first: should this be cut short, none is left without its environment.
-            for thing in sorted(left, key=lambda thing: thing.kind != inventory.GENERATION):
-                young = self.usage.changed.get(thing.path, 0) > cutoff and thing.kind != inventory.GENERATION
-                if thing.token in kept or (age and young and (size is None or total <= size)):
+            kept = self.roots.closure([*self.held, *claimed])
+            # Remove generations first, so that an interruption leaves none without its environment.
+            for item in sorted(left, key=lambda item: item.kind != inventory.GENERATION):
+                young = self.usage.changed.get(item.path, 0) > cutoff and item.kind != inventory.GENERATION
+                if item.token in kept or (age and young and (size is None or total <= size)):
                     continue
-                removed.append(Removed(thing.kind, thing.path, self.usage.release(thing.path)))
+                removed.append(Removed(item.kind, item.path, self.usage.release(item.path)))
                 total -= removed[-1].size
             gone = {item.path for item in removed}
-            left = [thing for thing in left if thing.path not in gone]
+            left = [item for item in left if item.path not in gone]
         return removed

@@ -1,4 +1,4 @@
-"""What a store holds for its profiles, and which thing keeps which."""
+"""Find the items in a store and its profiles, and which items keep which others from `gc`."""
 
 import json
 import re
@@ -11,27 +11,33 @@ from tfrecipe.store import inventory
 from tfrecipe.store.inventory import StoreItem, children
 
 _KEY_OR_HASH = re.compile(r"\b(?:[0-9a-f]{32}){1,2}\b")
-_NAMING_WHAT_IS_KEPT = (generations.DESCRIPTION, generations.KEEPS, generations.SPARE)
+_FILES_WITH_TOKENS = (generations.DESCRIPTION, generations.KEEPS, generations.SPARE)
 
 
 def profile_folders(home: Path) -> list[Path]:
+    """List the profile directories of all users of a store."""
     return [profile for user in children(home / "profiles") for profile in children(user)]
 
 
 def recipe_of(profile: Path) -> Path | None:
-    path = notes_in(profile / "recipe.json").get("path")
+    """Return the path of the recipe that a profile belongs to, or None if it is not recorded."""
+    path = read_notes(profile / "recipe.json").get("path")
     return Path(str(path)) if path else None
 
 
-def notes_in(file: Path) -> dict[str, object]:
+def read_notes(file: Path) -> dict[str, object]:
+    """Read a JSON object from a file. A missing or invalid file gives an empty dict."""
     try:
         return dict(json.loads(file.read_bytes()))
     except (FileNotFoundError, ValueError):
         return {}
 
 
-def named_in(*files: Path) -> set[str]:
-    """Whatever looks like a key or a hash, so that no kind of pin or record can be overlooked."""
+def scan_tokens(*files: Path) -> set[str]:
+    """Return every string in the files that looks like a key or a hash.
+
+    Scanning the text, without parsing it, means that no kind of pin or record can be overlooked.
+    """
     tokens = set()
     for file in files:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -40,26 +46,27 @@ def named_in(*files: Path) -> set[str]:
 
 
 class GcRoots:
-    """The things in a store, and which of them keep which."""
+    """Holds a store's items and the references between them."""
 
     def __init__(self, home: Path, builds: Sequence[Path]) -> None:
-        self.things = list(inventory.things_in(home, builds))
+        self.store_items = list(inventory.things_in(home, builds))
         for profile in profile_folders(home):
             for folder in generations.generation_folders(profile):
-                self.things.append(StoreItem(inventory.GENERATION, folder, generations.token_of(folder)))
+                self.store_items.append(StoreItem(inventory.GENERATION, folder, generations.token_of(folder)))
             trash = (path for path in children(profile) if path.name.startswith(inventory.TRASH))
-            self.things += (StoreItem(inventory.LEFTOVER, path, path.name) for path in trash)
+            self.store_items += (StoreItem(inventory.LEFTOVER, path, path.name) for path in trash)
         self._keeps: dict[str, set[str]] = {}
-        for thing in self.things:
-            if thing.kind == inventory.ENTRY:
-                kept = named_in(thing.path / "record.json", thing.path / "uses.json")
-            elif thing.kind == inventory.GENERATION:
-                kept = named_in(*(thing.path / name for name in _NAMING_WHAT_IS_KEPT))
+        for item in self.store_items:
+            if item.kind == inventory.ENTRY:
+                kept = scan_tokens(item.path / "record.json", item.path / "uses.json")
+            elif item.kind == inventory.GENERATION:
+                kept = scan_tokens(*(item.path / name for name in _FILES_WITH_TOKENS))
             else:
-                kept = named_in(thing.path) if thing.path.parent == home / "snapshots" else set()
-            self._keeps.setdefault(thing.token, set()).update(kept)
+                kept = scan_tokens(item.path) if item.path.parent == home / "snapshots" else set()
+            self._keeps.setdefault(item.token, set()).update(kept)
 
     def closure(self, tokens: Iterable[str]) -> set[str]:
+        """Return the tokens together with every token that they keep, directly or indirectly."""
         found = set(tokens)
         unvisited = list(found)
         while unvisited:

@@ -1,4 +1,4 @@
-"""Describes a user's generations."""
+"""Describe a user's generations for `tfrecipe list`."""
 
 import os
 from collections.abc import Sequence
@@ -15,11 +15,15 @@ from tfrecipe.store.store import Store
 
 @attrs.frozen(kw_only=True)
 class ListedGeneration:
-    """`size` is the environment's. `own_size` is the part of that which no other of the list shares."""
+    """Describes a generation.
+
+    `size` is the size of its environment, and `own_size` the part that no other generation of this user
+    shares.
+    """
 
     number: int
     current: bool
-    # False for one that failed its tests.
+    # False for a generation that has not passed its tests.
     was_current: bool
     exported: bool
     created: str
@@ -31,7 +35,7 @@ class ListedGeneration:
 
 @attrs.frozen(kw_only=True)
 class ListedRecipe:
-    """`path` leads to whichever environment is current."""
+    """Lists a recipe's generations. `path` leads to whichever environment is current."""
 
     name: str
     recipe: Path | None
@@ -41,22 +45,24 @@ class ListedRecipe:
 
 @attrs.frozen(kw_only=True)
 class Listing:
+    """Lists a user's realized recipes, with the path and total size of the store."""
+
     store: Path
     size: int
     recipes: list[ListedRecipe]
 
 
 def listing(store: Store, builds: Sequence[Path], only: Path | None) -> Listing:
-    """`only` is one profile's folder."""
-    things = GcRoots(store.home, builds).things
-    usage = Usage(thing.path for thing in things)
+    """List this user's generations with their sizes. `only` limits the list to one profile directory."""
+    items = GcRoots(store.home, builds).store_items
+    usage = Usage(item.path for item in items)
     profiles = [folder for folder in profile_folders(store.home) if folder.parent.name == str(os.getuid())]
     parts = {
         folder: _parts(folder) for profile in profiles for folder in generations.generation_folders(profile)
     }
-    entries = {thing.path for thing in things if thing.kind == ENTRY}
+    entries = {item.path for item in items if item.kind == ENTRY}
 
-    def described(folder: Path) -> ListedGeneration:
+    def describe(folder: Path) -> ListedGeneration:
         lock = generations.kept_lock(generations.read_generation(folder), store)
         nodes = {name: lock.components[name] for name in lock.environment.components} if lock else {}
         created = datetime.fromtimestamp((folder / generations.DESCRIPTION).stat().st_mtime, UTC)
@@ -82,7 +88,7 @@ def listing(store: Store, builds: Sequence[Path], only: Path | None) -> Listing:
         )
         for profile in profiles
         if only in (None, profile)
-        and (found := [described(folder) for folder in parts if folder.parent == profile])
+        and (found := [describe(folder) for folder in parts if folder.parent == profile])
     ]
     return Listing(
         store=store.home, size=usage.total, recipes=sorted(recipes, key=lambda recipe: recipe.name)
@@ -90,6 +96,6 @@ def listing(store: Store, builds: Sequence[Path], only: Path | None) -> Listing:
 
 
 def _parts(folder: Path) -> set[Path]:
-    """The environment's entry, and those that it links to."""
+    """Return the directories of a generation's environment entry and of the entries that it links to."""
     environment = (folder / "env").resolve()
     return {environment.parent, *(link.resolve().parent for link in children(environment / "deps"))}

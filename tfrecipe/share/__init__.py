@@ -1,1 +1,1 @@
-"""Passing inputs and results between stores and machines: bundles, caches and Slurm."""
+"""Pass inputs and results between stores and machines, in bundles and binary caches."""

@@ -1,4 +1,4 @@
-"""A bundle is an uncompressed tar file, with the same bytes for the same content.
+"""Write and verify bundles. A bundle is an uncompressed tar file, reproducible byte for byte.
 
 tfrecipe-bundle.json     the index, first
 project/...              the recipe, its lock, and the files that they name
@@ -39,7 +39,11 @@ _LARGEST_INDEX = 256 << 20
 
 @attrs.frozen(kw_only=True)
 class Index:
-    """Of what may not be passed on, `restricted` names what is in the bundle and `withheld` the rest."""
+    """Lists a bundle's contents.
+
+    Of the files that may not be redistributed, `restricted` names those in the bundle and `withheld` those
+    left out.
+    """
 
     format: int
     recipe: str
@@ -51,7 +55,7 @@ class Index:
 
 
 def write_bundle(index: Index, members: Mapping[str, Content], output: IO[bytes], task: Task) -> Sha256:
-    """In one pass, with no seek. Returns the hash of all that it wrote."""
+    """Write a bundle in one pass without seeking, and return the hash of everything written."""
     total = sum(content.stat().st_size for content in members.values() if isinstance(content, Path))
     digest, done = hashlib.sha256(), 0
     listing = json.dumps(unstructure(index), indent=1, sort_keys=True).encode()
@@ -97,7 +101,7 @@ _ENDING = len(_ending("0" * 64))
 
 
 def is_bundle(path: Path) -> bool:
-    """By either end, so that a damaged one is still known for what it is."""
+    """Return whether a file starts or ends like a bundle, so that a damaged bundle is still recognized."""
     with path.open("rb") as file:
         start = file.read(len(INDEX) + 1)
         file.seek(max(0, path.stat().st_size - _ENDING))
@@ -105,13 +109,15 @@ def is_bundle(path: Path) -> bool:
 
 
 def is_compressed_bundle(path: Path) -> bool:
+    """Return whether a file is a bundle that has been compressed."""
     with path.open("rb") as file, suppress(ArchiveError):
         start = next(decompressed(file_blocks(file.fileno(), 0, CHUNK)), b"")
         return start.startswith(f"{INDEX}\0".encode())
     return False
 
 
-def verified_index(path: Path, task: Task) -> Index:
+def verify_bundle(path: Path, task: Task) -> Index:
+    """Check a whole bundle against its final hash, and return its index."""
     size, digest = path.stat().st_size, hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(max(0, min(CHUNK, size - _ENDING - file.tell()))):
@@ -134,4 +140,5 @@ def verified_index(path: Path, task: Task) -> Index:
 
 
 def bad_bundle(path: Path, reason: str) -> FetchError:
+    """Return the error for a bundle that cannot be imported."""
     return FetchError("bad-bundle", f"cannot import {display_path(path)}: {reason}", "Ask for a new bundle.")

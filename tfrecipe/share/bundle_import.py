@@ -1,4 +1,4 @@
-"""Takes a bundle's files into the store, and its project into a folder."""
+"""Import a bundle's downloads and results into the store, and its project files into a directory."""
 
 import filecmp
 import hashlib
@@ -18,7 +18,7 @@ from tfrecipe.archive.writer import TreeWriter
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import InputError
 from tfrecipe.files import CHUNK, temporary_name, walk
-from tfrecipe.share.bundle import DOWNLOADS, PROJECT, RESULTS, bad_bundle, verified_index
+from tfrecipe.share.bundle import DOWNLOADS, PROJECT, RESULTS, bad_bundle, verify_bundle
 from tfrecipe.share.entry_archive import publish_result
 from tfrecipe.share.signing import Statement
 from tfrecipe.sources.base import Context
@@ -30,6 +30,8 @@ from tfrecipe.text import display_path, format_list
 
 @attrs.frozen(kw_only=True)
 class ImportedBundle:
+    """Describes an imported bundle. `withheld` names the restricted files that its author left out."""
+
     path: Path
     recipe: Path
     downloads: int
@@ -38,10 +40,14 @@ class ImportedBundle:
 
 
 def import_bundle(path: Path, folder: Path, trust: bool, force: bool, context: Context) -> ImportedBundle:
-    """Inputs answer to the lock's hashes. Built outputs need a signature, or `trust`."""
+    """Verify a bundle and import it, writing its project files into `folder`.
+
+    Inputs need no signature, because the lock holds their hashes. Built outputs need a trusted signature, or
+    `trust`.
+    """
     store, reporter = context.store, context.reporter
     with reporter.task("verify", path.name, path.stat().st_size) as task:
-        index = verified_index(path, task)
+        index = verify_bundle(path, task)
     outputs = []
     for output in index.outputs:
         if not trust and (reason := output.why_untrusted(context.settings.trusted_keys)):
@@ -50,12 +56,12 @@ def import_bundle(path: Path, folder: Path, trust: bool, force: bool, context: C
             outputs.append(output)
     with (
         reporter.task("import", path.name),
-        _faults_of(path),
+        _archive_errors(path),
         tarfile.open(path, "r:") as tar,
         store.scratch() as scratch,
     ):
         reader = _Reader(path, tar, scratch)
-        _lay_down(reader.project(), folder, force)
+        _install_project(reader.project(), folder, force)
         for sha256 in index.downloads:
             if not store.download(sha256).is_file():
                 store.keep_download(reader.file(DOWNLOADS, sha256), sha256)
@@ -86,7 +92,7 @@ def import_bundle(path: Path, folder: Path, trust: bool, force: bool, context: C
 
 
 @contextmanager
-def _faults_of(path: Path) -> Iterator[None]:
+def _archive_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, ArchiveError) as error:
@@ -126,15 +132,16 @@ class _Reader:
         return copy
 
 
-def _lay_down(project: Path, folder: Path, force: bool) -> None:
+def _install_project(project: Path, folder: Path, force: bool) -> None:
+    """Move the extracted project's files into `folder`, overwriting different files only with `force`."""
     names = [name for name, entry in walk(project) if not entry.is_dir(follow_symlinks=False)]
-    news = [name for name in names if not _same(project / name, folder / name)]
-    if (taken := [folder / name for name in news if os.path.lexists(folder / name)]) and not force:
+    changed = [name for name in names if not _same(project / name, folder / name)]
+    if (taken := [folder / name for name in changed if os.path.lexists(folder / name)]) and not force:
         message = f"the bundle would overwrite {format_list(map(display_path, taken))}"
         raise InputError("exists", message, "Nothing was imported. Use an empty folder, or add --force.")
-    # The writer follows no link out of the folder, such as one that an earlier bundle left there.
+    # The writer follows no link out of the directory, such as a link that an earlier bundle left there.
     writer = TreeWriter(folder)
-    for name in news:
+    for name in changed:
         temporary = temporary_name(target := Path(writer.locate(name)))
         try:
             shutil.move(project / name, temporary)

@@ -1,4 +1,4 @@
-"""Reads binary caches: plain files in a folder, or on any web server.
+"""Read binary caches, which are plain files in a directory or on any web server.
 
 entries/KEY.json   the format's version, and a signed statement per signer
 results/SHA256     the archives that the statements name
@@ -27,15 +27,16 @@ LARGEST_LISTING = 16 << 20
 
 
 class NewerFormatError(ValueError):
-    pass
+    """Reports a cache listing whose format is newer than this tfrecipe reads."""
 
 
 def listing_name(entry: Entry) -> str:
+    """Return the path, within a cache, of the listing that holds an entry's signed statements."""
     return f"entries/{entry.key}.json"
 
 
 def read_listing(data: bytes) -> list[Statement]:
-    """Raises ValueError."""
+    """Parse a listing's statements. Raise `ValueError` if it is malformed or its format is newer."""
     try:
         listing = json.loads(data)
         if (found := listing["format"]) <= FORMAT:
@@ -46,6 +47,7 @@ def read_listing(data: bytes) -> list[Statement]:
 
 
 def listing_bytes(statements: list[Statement]) -> bytes:
+    """Serialize statements as a listing."""
     listing = {"format": FORMAT, "statements": [unstructure(statement) for statement in statements]}
     return json.dumps(listing, indent=1, sort_keys=True).encode()
 
@@ -57,15 +59,19 @@ class _Offer:
 
 
 class SignedCaches(Caches):
+    """Substitutes results from the configured caches, if a trusted key has signed them."""
+
     def __init__(self, network: HttpClient, mirrors: Mirrors) -> None:
         self._settings, self._reporter, self._mirrors = network.settings, network.reporter, mirrors
         self._offers: dict[str, _Offer | None] = {}
         self._refused: set[tuple[str, str]] = set()
 
     def offers(self, entry: Entry) -> bool:
+        """Return whether any cache has a trusted result for an entry."""
         return self._offer(entry) is not None
 
     def take(self, entry: Entry, context: Context) -> bool:
+        """Fetch an entry's result from the first cache that works, and return whether any did."""
         while offer := self._offer(entry):
             try:
                 fetch = partial(_fetch, offer, context)
@@ -80,10 +86,10 @@ class SignedCaches(Caches):
     def _offer(self, entry: Entry) -> _Offer | None:
         if entry.key not in self._offers:
             places = [place for place in self._settings.caches if (place, entry.key) not in self._refused]
-            self._offers[entry.key] = next(filter(None, (self._ask(p, entry) for p in places)), None)
+            self._offers[entry.key] = next(filter(None, (self._query_cache(p, entry) for p in places)), None)
         return self._offers[entry.key]
 
-    def _ask(self, place: str, entry: Entry) -> _Offer | None:
+    def _query_cache(self, place: str, entry: Entry) -> _Offer | None:
         if (data := self._mirrors.read(place, listing_name(entry), LARGEST_LISTING)) is None:
             return None
         reason: str | None = "it is not signed"

@@ -1,4 +1,4 @@
-"""Writes to a binary cache. Each file appears whole, and a statement only after its archive."""
+"""Write to a binary cache. Each file appears atomically, and a statement appears only after its archive."""
 
 import os
 import shutil
@@ -30,7 +30,10 @@ _ABANDONED_AFTER = 24 * 3600
 
 
 class Pusher:
-    """Its methods return whether anything had to be sent. With `force`, all is."""
+    """Uploads to a cache, which is a directory or a URL that takes PUT.
+
+    With `force`, it also uploads what the cache already has.
+    """
 
     def __init__(self, place: str, signer: Signer, force: bool, context: Context) -> None:
         self._place, self._signer, self._force, self._context = place, signer, force, context
@@ -40,6 +43,7 @@ class Pusher:
             _clear_abandoned(Path(self._folder))
 
     def push_download(self, file: Path, label: str) -> bool:
+        """Upload a download unless the cache has it, and return whether it was sent."""
         if self._has(DOWNLOADS + file.name, file.stat().st_size):
             return False
         if hash_file(file) != file.name:
@@ -48,6 +52,10 @@ class Pusher:
         return True
 
     def push_entry(self, entry: Entry, label: str) -> bool:
+        """Pack, sign and upload an entry unless the cache has it under this key.
+
+        Return whether it was sent.
+        """
         own = [self._signer.public]
         for statement in self._statements(entry):
             is_ours = statement.key == entry.key and not statement.why_untrusted(own)
@@ -56,7 +64,7 @@ class Pusher:
         with self._context.store.scratch() as scratch:
             statement = self._signer.sign(pack_result(entry, scratch / "archive"))
             self._send(scratch / "archive", RESULTS + statement.sha256, label)
-            # Read again, since the upload took a while. Others' statements stay, for those who trust them.
+            # Read the listing again, since the upload took a while. Keep other signers' statements.
             others = [other for other in self._statements(entry) if other.signer not in own]
             (scratch / "listing").write_bytes(listing_bytes([*others, statement]))
             self._send(scratch / "listing", listing_name(entry), f"the signature of {label}")
@@ -103,7 +111,10 @@ class Pusher:
 
 
 def _copy_into(root: Path, file: Path, name: str) -> None:
-    """Whoever may use the cache's top folder may use what is in it, whatever this user's umask."""
+    """Copy a file into a cache directory.
+
+    It takes its permissions from the cache's root, so this user's umask locks nobody out.
+    """
     mode, target = stat.S_IMODE(root.stat().st_mode), root / name
     with suppress(FileExistsError):
         target.parent.mkdir()

@@ -1,4 +1,4 @@
-"""What the store holds of one lock, and which of it may not be passed on."""
+"""Collect the downloads and results that the store holds for a lock, and mark the restricted ones."""
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -25,7 +25,7 @@ from tfrecipe.text import format_list
 
 @attrs.frozen
 class Artifact:
-    """A download or an entry. `restricted` says that its terms forbid passing it on."""
+    """Names a download or an entry to share. `restricted` means that its licence forbids redistribution."""
 
     name: str
     place: Path | Entry
@@ -33,28 +33,33 @@ class Artifact:
 
 
 class RedistributionFilter:
-    """Lets restricted things through only on request, and notes their names either way."""
+    """Admits restricted artifacts only on request, and records their names either way."""
 
-    def __init__(self, is_open: bool) -> None:
-        self._is_open = is_open
-        self._met: set[str] = set()
+    def __init__(self, allow_restricted: bool) -> None:
+        self._allow_restricted = allow_restricted
+        self._restricted_names: set[str] = set()
 
     def admits(self, name: str, restricted: bool) -> bool:
-        self._met.update([name] if restricted else [])
-        return self._is_open or not restricted
+        """Return whether an artifact may be shared, and record its name if it is restricted."""
+        self._restricted_names.update([name] if restricted else [])
+        return self._allow_restricted or not restricted
 
-    def admitted(self, pieces: Iterable[Artifact]) -> list[Artifact]:
-        return [piece for piece in pieces if self.admits(piece.name, piece.restricted)]
+    def filter(self, artifacts: Iterable[Artifact]) -> list[Artifact]:
+        """Return the artifacts that may be shared."""
+        return [artifact for artifact in artifacts if self.admits(artifact.name, artifact.restricted)]
 
     @property
     def passed(self) -> list[str]:
-        return sorted(self._met) if self._is_open else []
+        """List the restricted artifacts that were admitted."""
+        return sorted(self._restricted_names) if self._allow_restricted else []
 
     @property
     def withheld(self) -> list[str]:
-        return [] if self._is_open else sorted(self._met)
+        """List the restricted artifacts that were left out."""
+        return [] if self._allow_restricted else sorted(self._restricted_names)
 
     def warn(self, reporter: Reporter) -> None:
+        """Warn about the artifacts that were left out, if there are any."""
         if self.withheld:
             reporter.warn(
                 f"left out, because their terms forbid passing them on: {format_list(self.withheld)}. "
@@ -63,7 +68,11 @@ class RedistributionFilter:
 
 
 def restricted_components(recipe: Recipe, lock: Lock) -> set[str]:
-    """As the recipe says; else NVIDIA's own installers and archives, and files behind a login."""
+    """Return the names of the components that may not be redistributed.
+
+    A component's `restricted` key decides. By default, NVIDIA's installers and archives and files behind a
+    login are restricted.
+    """
     names = set()
     for name, node in lock.components.items():
         files = [file for file in (node.source, *node.updates) if isinstance(file, FilePin)]
@@ -75,51 +84,68 @@ def restricted_components(recipe: Recipe, lock: Lock) -> set[str]:
     return names
 
 
-def input_pieces(plan: Plan, restricted: Collection[str], context: Context) -> list[Artifact]:
-    """Those that are in the store. A `path` source is the project's, and not among them."""
-    pieces: list[Artifact] = []
+def input_artifacts(plan: Plan, restricted: Collection[str], context: Context) -> list[Artifact]:
+    """List the plan's inputs that are in the store. A `path` source is a project file, and is not listed."""
+    artifacts: list[Artifact] = []
     for step in plan.steps.values():
         own = step.node.source.sha256 if isinstance(step.node.source, LocalFilePin) else None
-        inputs = [] if step.node.pending else [one for one in inputs_of(step.node, context) if one.id != own]
-        pieces += _pieces(inputs, step.name in restricted, context)
+        inputs = (
+            []
+            if step.node.pending
+            else [fetchable for fetchable in inputs_of(step.node, context) if fetchable.id != own]
+        )
+        artifacts += _fetched_artifacts(inputs, step.name in restricted, context)
         if step.node.build:
-            pieces += [
+            artifacts += [
                 Artifact(f"a download of Bazel's for {step.name}", file, step.name in restricted)
                 for file in map(context.store.download, _bazel_downloads(step, inputs, own, context))
                 if file.is_file()
             ]
     if any(step.node.build for step in plan.steps.values()):
-        pieces += _pieces(Isolation(context).helper_downloads, False, context)
+        artifacts += _fetched_artifacts(Isolation(context).helper_downloads, False, context)
     # A file that two components share is restricted if either says so.
-    return list({piece.place: piece for piece in sorted(pieces, key=lambda piece: piece.restricted)}.values())
+    return list(
+        {
+            artifact.place: artifact
+            for artifact in sorted(artifacts, key=lambda artifact: artifact.restricted)
+        }.values()
+    )
 
 
 def built_steps(plan: Plan, unsandboxed: bool, reporter: Reporter) -> list[Step]:
+    """List the plan's builds whose results can be shared, and warn about the others.
+
+    A result that was built without a sandbox is included only with `unsandboxed`.
+    """
     if unbuilt := [step.name for step in plan.missing if step.node.build]:
         reporter.warn(
             f"not built in this store, and so left out: {format_list(unbuilt)}. Run `tfrecipe realize`"
         )
     steps = [step for step in plan.steps.values() if step.node.build and step.name in plan.present]
-    if loose := [step.name for step in steps if step.isolation == NONE and not unsandboxed]:
+    if excluded := [step.name for step in steps if step.isolation == NONE and not unsandboxed]:
         reporter.warn(
-            f"built without a sandbox, and so left out: {format_list(loose)}. --unsandboxed includes them"
+            f"built without a sandbox, and so left out: {format_list(excluded)}. --unsandboxed includes them"
         )
-    return [step for step in steps if step.name not in loose]
+    return [step for step in steps if step.name not in excluded]
 
 
-def result_pieces(steps: Iterable[Step], restricted: Collection[str]) -> list[Artifact]:
+def result_artifacts(steps: Iterable[Step], restricted: Collection[str]) -> list[Artifact]:
+    """Return the steps' results as artifacts, marking those named in `restricted`."""
     return [Artifact(step.name, step.entry, step.name in restricted) for step in steps]
 
 
-def _pieces(inputs: Iterable[Fetchable], restricted: bool, context: Context) -> Iterator[Artifact]:
-    for one in inputs:
-        if one.is_fetched(context.store):
-            yield from (Artifact(one.name, part, restricted) for part in one.parts(context.store))
+def _fetched_artifacts(inputs: Iterable[Fetchable], restricted: bool, context: Context) -> Iterator[Artifact]:
+    for fetchable in inputs:
+        if fetchable.is_fetched(context.store):
+            yield from (Artifact(fetchable.name, part, restricted) for part in fetchable.parts(context.store))
 
 
 def _bazel_downloads(step: Step, inputs: list[Fetchable], own: str | None, context: Context) -> list[Sha256]:
-    """Exactly those that a fetch found it to need; without one, those that the build had at hand."""
+    """List the Bazel downloads that a fetch found a step to need.
+
+    If no fetch recorded them, list the downloads that were available to the build.
+    """
     found = needed_downloads(step.entry.key, context.store)
     if found is None and step.entry.exists() and uses_bazel(step.node):
         found = [Sha256(token) for token in step.entry.uses if len(token) == 64]
-    return sorted(set(found or ()) - {own, *(one.id for one in inputs)})
+    return sorted(set(found or ()) - {own, *(fetchable.id for fetchable in inputs)})

@@ -1,4 +1,4 @@
-"""A store's entry as one archive, and back."""
+"""Pack a store entry into an archive, and unpack such an archive into a store."""
 
 import os
 import tarfile
@@ -17,12 +17,15 @@ from tfrecipe.share.signing import Statement
 from tfrecipe.store.manifest import FOLDER, LINK, PROGRAM
 from tfrecipe.store.store import Entry, StagingDir, Store
 
-# In a record: where this store got the result from. It is no part of how the result was made.
+# This key of a record says where the store got the result. It is not part of how the result was built.
 _ORIGIN = "substituted"
 
 
 def pack_result(entry: Entry, archive: Path) -> Statement:
-    """What the manifest lists, checked against it, so that no damage is signed or passed on."""
+    """Pack the files in an entry's manifest, and return an unsigned statement about the archive.
+
+    Each file is checked against the manifest, so that no damage is signed or shared.
+    """
     top = entry.folder.name
     with (
         zstd.open(archive, "wb") as stream,
@@ -59,12 +62,16 @@ def publish_result(
     store: Store,
     check: Callable[[Path], None] = lambda tree: None,
 ) -> bool:
-    """`archive` gives the verified file, and is called only if the entry is still missing."""
+    """Unpack a result into the store, and return whether this call created the entry.
 
-    def fill(draft: StagingDir) -> None:
-        unpack(archive(), draft.path, f"the result of {statement.name}")
-        check(draft.path)
-        reset_times(draft.path)
+    `archive` returns the verified file, and is called only if the entry is still missing. `check` may raise
+    to reject the unpacked tree.
+    """
+
+    def fill(staging: StagingDir) -> None:
+        unpack(archive(), staging.path, f"the result of {statement.name}")
+        check(staging.path)
+        reset_times(staging.path)
 
     record = {**statement.record, _ORIGIN: {"from": origin, "signer": statement.signer}}
     return store.make(store.entry(Key(statement.key), statement.name), fill, record)

@@ -1,4 +1,4 @@
-"""A recipe's own files, laid out as a project that stands by itself."""
+"""Lay out a recipe's own files as a self-contained project, for a bundle."""
 
 import os
 import re
@@ -26,6 +26,8 @@ P = TypeVar("P", bound=Pin | PatchPin | None)
 
 
 class Link(NamedTuple):
+    """Stands for a symbolic link among a bundle's members."""
+
     target: str
 
 
@@ -33,7 +35,11 @@ Content = Path | bytes | Link
 
 
 class Project:
-    """Files keep their places. One from outside the project moves to outside/, and what names it follows."""
+    """Maps a recipe's files to their paths in a bundle.
+
+    Files keep their relative paths. A file from outside the project moves to outside/, and references to it
+    are rewritten.
+    """
 
     def __init__(self, recipe: Recipe, lock: Lock, context: Context) -> None:
         self._recipe, self._lock, self._context = recipe, lock, context
@@ -44,8 +50,8 @@ class Project:
         self.recipe_name = self._place(recipe.path)
 
     def own_files(self) -> dict[str, Content]:
-        """Those that say what to do: recipes, the lock, patches and requirements."""
-        nodes = {name: self._relocated(node) for name, node in sorted(self._lock.components.items())}
+        """Return the files that define the build, by bundle path: recipes, lock, patches and requirements."""
+        nodes = {name: self._relocate_node(node) for name, node in sorted(self._lock.components.items())}
         files: dict[str, Content] = {
             self._place(self._context.lock_file): lock_text(
                 attrs.evolve(self._lock, components=nodes)
@@ -59,12 +65,13 @@ class Project:
                 )
                 flat = "".join(f"{spec}\n" for spec in component.pypi).encode()
                 files[self._place(listing)] = flat if includes else listing
-        family = read_extends_chain(self._recipe.path)
-        for document, parent in zip(family, [*(member.path for member in family[1:]), None], strict=True):
-            files[self._place(document.path)] = self._followed(document, parent)
+        chain = read_extends_chain(self._recipe.path)
+        for document, parent in zip(chain, [*(member.path for member in chain[1:]), None], strict=True):
+            files[self._place(document.path)] = self._rewrite_paths(document, parent)
         return files
 
     def source_files(self, node: Node) -> dict[str, Content]:
+        """Return the files of a node's local sources, by their paths in the bundle."""
         return {place: file for pin in node.sources for place, file in self._files_of(pin).items()}
 
     def _files_of(self, pin: Pin) -> dict[str, Content]:
@@ -102,15 +109,19 @@ class Project:
         return self._places[path]
 
     def _route(self, start: Path, target: Path) -> str:
-        """From the folder of one file to another, once both are in place."""
+        """Return the relative path, within the bundle, from the directory of `start` to `target`."""
         return os.path.relpath(f"/{self._place(target)}", os.path.dirname(f"/{self._place(start)}"))
 
-    def _relocated(self, node: Node) -> Node:
-        externals = {name: attrs.evolve(e, source=self._pin(e.source)) for name, e in node.externals.items()}
-        patches = tuple(map(self._pin, node.patches))
-        return attrs.evolve(node, source=self._pin(node.source), patches=patches, externals=externals)
+    def _relocate_node(self, node: Node) -> Node:
+        externals = {
+            name: attrs.evolve(e, source=self._relocate_pin(e.source)) for name, e in node.externals.items()
+        }
+        patches = tuple(map(self._relocate_pin, node.patches))
+        return attrs.evolve(
+            node, source=self._relocate_pin(node.source), patches=patches, externals=externals
+        )
 
-    def _pin(self, pin: P) -> P:
+    def _relocate_pin(self, pin: P) -> P:
         if isinstance(pin, GitPin) and is_local(pin.url) and "://" not in pin.url:
             field = "url"
         elif isinstance(pin, LocalFilePin | FolderPin | PatchPin) and pin.path:
@@ -120,8 +131,8 @@ class Project:
         route = self._route(self._context.lock_file, self._context.absolute(getattr(pin, field)))
         return attrs.evolve(pin, **{field: route})  # type: ignore[misc, return-value, unused-ignore]
 
-    def _followed(self, document: Document, parent: Path | None) -> Content:
-        """The file itself, unless one of its paths would no longer lead where it did."""
+    def _rewrite_paths(self, document: Document, parent: Path | None) -> Content:
+        """Return a recipe file, with any path rewritten that would no longer lead to the same file."""
         table = tomlkit.parse(document.text)
         routes = [(table, "extends", self._route(document.path, parent))] if parent else []
         for holder, key in _paths_in(table):

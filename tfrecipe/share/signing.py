@@ -1,4 +1,4 @@
-"""Ed25519 keys, and the signed statement that vouches for one result."""
+"""Create and read Ed25519 keys, and sign and verify the statements that vouch for results."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ _PREFIX = "ed25519:"
 
 @attrs.frozen(kw_only=True)
 class Statement:
-    """That the result with this key is the content of this archive, and how it was made."""
+    """States that an archive holds the result with a given key, and records how the result was built."""
 
     key: str = attrs.field(validator=attrs.validators.matches_re("[0-9a-f]{32}"))
     name: NodeName
@@ -34,11 +34,13 @@ class Statement:
 
     @property
     def signed_bytes(self) -> bytes:
-        # The heading keeps a signature made for another purpose from passing for one of these.
+        """Return the bytes that the signature covers."""
+        # The prefix keeps a signature made for another purpose from being accepted for a statement.
         facts = [self.key, self.name, self.sha256, self.size, self.record]
         return b"tfrecipe result 1\n" + json.dumps(facts, sort_keys=True, separators=(",", ":")).encode()
 
     def why_untrusted(self, trusted: Collection[str]) -> str | None:
+        """Return the reason not to trust this statement, or None if a trusted key has validly signed it."""
         if not self.signature:
             return "it is not signed"
         if self.signer not in trusted:
@@ -53,10 +55,13 @@ class Statement:
 
 @attrs.frozen
 class Signer:
+    """Signs statements with a secret Ed25519 key."""
+
     _secret: Ed25519PrivateKey
 
     @classmethod
     def create(cls, file: Path) -> "Signer":
+        """Generate a key and write it to a new file that only its owner can read."""
         secret = Ed25519PrivateKey.generate()
         pem = secret.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -73,6 +78,7 @@ class Signer:
 
     @classmethod
     def read(cls, file: Path) -> "Signer":
+        """Load a secret key from a PEM file that has no passphrase."""
         hint = "Name the secret file that `tfrecipe cache keygen` wrote."
         try:
             secret = serialization.load_pem_private_key(file.read_bytes(), None)
@@ -90,8 +96,10 @@ class Signer:
 
     @property
     def public(self) -> str:
+        """Return the public key, in the form that `trusted_keys` takes."""
         return _PREFIX + base64.b64encode(self._secret.public_key().public_bytes_raw()).decode()
 
     def sign(self, statement: Statement) -> Statement:
+        """Return a copy of a statement with this key's signature."""
         signature = base64.b64encode(self._secret.sign(statement.signed_bytes)).decode()
         return attrs.evolve(statement, signer=self.public, signature=signature)

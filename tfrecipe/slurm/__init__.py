@@ -1,1 +1,1 @@
-"""The Slurm backend: its client, its jobs and the files through which they communicate."""
+"""Run builds as Slurm jobs: this package has the backend, the Slurm client and the jobs' files."""

@@ -1,4 +1,4 @@
-"""The Slurm backend, which runs on the login node: each missing build becomes a job."""
+"""Run a plan from the login node, submitting each missing build as a Slurm job."""
 
 import shlex
 import time
@@ -7,10 +7,9 @@ from pathlib import Path
 import attrs
 
 from tfrecipe import machine
-from tfrecipe.build import plan as planning
 from tfrecipe.build.local_backend import LocalBackend
 from tfrecipe.build.outcomes import Difference, Outcomes, Status, initial_statuses
-from tfrecipe.build.plan import Plan, Step
+from tfrecipe.build.plan import Plan, Step, make_plan, required_nodes
 from tfrecipe.build.workspace import saved_command
 from tfrecipe.errors import BuildError, TfrecipeError, machine_errors
 from tfrecipe.lockfile.keys import Key, key_of
@@ -55,7 +54,7 @@ class SlurmBackend:
         if remote.detached:
             return remote
         local = LocalBackend(self.isolation, self.context).run(submission.remaining_plan())
-        # What a job has built is merely present to the local backend.
+        # The local backend calls a job's result "reused", so keep the status that the job gave it.
         statuses = {
             name: remote.statuses[name] if status is Status.REUSED else status
             for name, status in local.statuses.items()
@@ -64,7 +63,10 @@ class SlurmBackend:
 
 
 class _Submission:
-    """The jobs of one run. The plan is made again after each job, because the node decides a build's key."""
+    """Manages the jobs of a run.
+
+    It replans after each job, because the node's facts go into a build's key.
+    """
 
     def __init__(self, plan: Plan, backend: SlurmBackend) -> None:
         self.plan, self.backend, self.context = plan, backend, backend.context
@@ -75,11 +77,11 @@ class _Submission:
 
     def run(self) -> None:
         queue = self._queue
-        self._gather()
+        self._create_jobs()
         try:
-            if queue.all:
+            if queue.jobs:
                 client.require_slurm()
-                queue.clear_up_others()
+                queue.clean_up_old_jobs()
                 self._submit_and_wait()
         except KeyboardInterrupt:
             queue.cancel()
@@ -88,8 +90,12 @@ class _Submission:
             self._report_unfinished()
         for name, folder in () if queue.live else self._folders.items():
             # A job that finished while nobody followed it may have left notes or warnings.
-            if name not in self._jobs and folder.submitted and (outcome := folder.outcome(folder.submitted)):
-                queue.tell(outcome)
+            if (
+                name not in self._jobs
+                and folder.submitted
+                and (result := folder.read_result(folder.submitted))
+            ):
+                queue.report_messages(result)
             folder.drop_spec()
 
     def outcomes(self, error: TfrecipeError | None = None) -> Outcomes:
@@ -102,9 +108,9 @@ class _Submission:
             plan=self.plan,
             statuses=statuses,
             differences={
-                name: Difference(job.outcome.differences, job.outcome.second_build)
+                name: Difference(job.result.differences, job.result.second_build)
                 for name, job in self._jobs.items()
-                if job.outcome and job.outcome.second_build
+                if job.result and job.result.second_build
             },
             jobs={name: job.number for name, job in self._jobs.items() if job.number},
             detached=bool(self._queue.live),
@@ -134,17 +140,18 @@ class _Submission:
             folders[name] = job_files.job_folder(self.backend.profile, name, identity)
         return folders
 
-    def _gather(self) -> None:
+    def _create_jobs(self) -> None:
+        """Create a job for each step that needs one, and set the dependencies of unsubmitted jobs."""
         for name, step in self.plan.steps.items():
             if (
                 self._needs_job(step)
                 and not self._jobs.setdefault(name, SlurmJob(self._folders[name])).number
             ):
                 self._jobs[name].needs = [self._jobs[below] for below in self._missing_builds_below(step)]
-        self._queue.all = [self._jobs[name] for name in self.plan.steps if name in self._jobs]
+        self._queue.jobs = [self._jobs[name] for name in self.plan.steps if name in self._jobs]
 
     def _needs_job(self, step: Step) -> bool:
-        # A `host` component inside an image is looked for by the job of the build that needs it, if any.
+        # A `host` component inside an image needs no job of its own if a build's job will probe it.
         runs = step.node.build or (step.isolation and step.name in self.plan.goals)
         return step in self.plan.rebuilds or bool(runs and self._statuses[step.name] is Status.PLANNED)
 
@@ -160,14 +167,14 @@ class _Submission:
         queue = self._queue
         while True:
             if not queue.failures:
-                # Two runs must not both find a job missing.
+                # Hold a lock, so that two runs do not both submit the same job.
                 with self.context.store.locked(
                     f"jobs-{self.backend.profile.lock_name}", "this recipe's jobs"
                 ):
                     queue.attach()
                     for job in self._replan():
-                        job.number = job.outcome = None  # `gc` has removed its result since
-                    self._gather()
+                        job.number = job.result = None  # `gc` has since removed the job's result
+                    self._create_jobs()
                     self._submit()
             if self.backend.detach or not queue.live:
                 break
@@ -179,7 +186,7 @@ class _Submission:
     def _failure(self) -> BuildError:
         (job, first), *others = self._queue.failures.items()
         first.message += "".join(f"\n{other.message}" for _, other in others)
-        # A node's own disk cannot be seen from here.
+        # Suggest `debug` only if the workspace is visible here. A node's local disk is not.
         kept = self.backend.profile.attempt(job.component).get("workspace")
         if first.details["state"] == client.FAILED and kept and saved_command(Path(kept)):
             recipe = shlex.quote(word_for(self.context.recipe_file))
@@ -190,8 +197,8 @@ class _Submission:
         """Make the plan again, and return the jobs that succeeded but whose results are not in the store."""
         self.backend.learn_hosts()
         options = attrs.evolve(self.plan.options, use_caches=False)
-        self.plan = planning.make_plan(self.plan.lock, self.backend.isolation, self.context, options)
-        done = {name: job for name, job in self._jobs.items() if job.outcome}
+        self.plan = make_plan(self.plan.lock, self.backend.isolation, self.context, options)
+        done = {name: job for name, job in self._jobs.items() if job.result}
         earlier, self._statuses = self._statuses, initial_statuses(self.plan)
         for name in self.plan.present:
             if earlier[name] is not Status.SKIPPED:
@@ -220,17 +227,17 @@ class _Submission:
             staged.raise_on_failure()
         for step in steps:
             job = self._jobs[step.name]
-            # Bazel can name its downloads only once all its needs are built.
+            # Bazel can list its downloads only once all the build's dependencies are built.
             if queue.failures or any(uses_bazel(step.node) or not need.number for need in job.needs):
                 continue
             if uses_bazel(step.node):
                 prefetch.fetch_for_bazel(self.plan, step, isolation, self.context)
-            job.folder.write_spec(self._ticket(step), self.plan.lock, self.context.store)
+            job.folder.write_spec(self._job_spec(step), self.plan.lock, self.context.store)
             queue.submit(job, self.backend.resources)
 
-    def _ticket(self, step: Step) -> JobSpec:
+    def _job_spec(self, step: Step) -> JobSpec:
         plan, settings = self.plan, self.context.settings
-        below = planning.required_nodes(plan.lock, [step.name])
+        below = required_nodes(plan.lock, [step.name])
         return JobSpec(
             component=step.name,
             recipe=self.context.recipe_file,

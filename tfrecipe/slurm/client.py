@@ -1,4 +1,4 @@
-"""Slurm's own commands: sbatch, squeue and scancel. Accounting is not needed."""
+"""Call Slurm's commands: sbatch, squeue and scancel. Slurm's accounting is not needed."""
 
 import os
 import re
@@ -28,20 +28,20 @@ _OPTIONS = {
     "slurm_memory": "--mem=",
     "slurm_time": "--time=",
 }
-# With one of these a job could not be found, followed or ordered.
+# With any of these options, tfrecipe could not find, follow or order its jobs.
 _RESERVED = (
     *("--array", "--chdir", "--clusters", "--dependency", "--error", "--job-name"),
     *("--kill-on-invalid-dep", "--output", "--quiet", "--test-only", "--wait", "--wrap"),
 )
-# Variables that would hide jobs, ask questions, block, or pass for what a job was granted.
+# These variables would hide jobs, make a command prompt or block, or be mistaken for a job's allocation.
 _UNWANTED = ("SQUEUE_", "SCANCEL_", "SBATCH_ARRAY_INX", "SBATCH_CLUSTERS", "SBATCH_WAIT", "SLURM_MEM_PER_")
 _UNREACHABLE = re.compile(r"Unable to contact|timed out|configuration source|Zero Bytes|Munge", re.IGNORECASE)
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 @attrs.frozen
-class Listed:
-    """A job as squeue shows it. `where` is its node, or why it waits."""
+class QueueEntry:
+    """Describes a job as squeue shows it. `where` is the job's node, or the reason that it waits."""
 
     id: int
     name: str
@@ -50,58 +50,67 @@ class Listed:
 
     @property
     def has_ended(self) -> bool:
+        """Return whether the job is in a final state."""
         return self.state in _ENDED
 
 
 def resource_options(settings: Settings) -> list[str]:
+    """Return the sbatch options for the settings, or raise `InputError` if they would break job tracking."""
     if "\\" in str(settings.home):
         message = f"Slurm cannot write a job's log below {settings.home}, for the backslash in that path"
         raise InputError("bad-config", message, "Point TFRECIPE_HOME at another folder.")
     for option in settings.slurm_options:
-        # sbatch takes any unambiguous beginning of an option's name for the option.
+        # sbatch accepts any unambiguous prefix of an option's name.
         if any(reserved.startswith(option.partition("=")[0]) for reserved in _RESERVED):
-            message = f"slurm.options cannot hold {option.partition('=')[0]}: following the jobs rests on it"
+            message = (
+                f"slurm.options cannot hold {option.partition('=')[0]}: tfrecipe could not follow its jobs"
+            )
             raise InputError("bad-config", message, "Remove it. For another cluster, set SLURM_CLUSTERS.")
     values = attrs.asdict(settings, recurse=False) | {"slurm_cores": settings.slurm_cores or settings.jobs}
     chosen = [f"{option}{values[name]}" for name, option in _OPTIONS.items() if values[name]]
-    # The interpreter and Apptainer may come from modules, which only the environment tells of.
+    # Export the environment, because Python and Apptainer may come from environment modules.
     return ["--nodes=1", "--ntasks=1", "--export=ALL", *chosen, *settings.slurm_options]
 
 
 def log_name(job: int | str) -> str:
+    """Return the file name of a job's log."""
     return f"slurm-{job}.log"
 
 
 def submit(script: str, name: str, folder: Path, after: Collection[int], resources: Sequence[str]) -> int:
-    """The job runs in `folder` and logs there, once all the jobs in `after` have succeeded."""
+    """Submit a script and return its job number.
+
+    The job runs and logs in `folder`, once all the jobs in `after` have succeeded.
+    """
     words = [*resources, "--parsable", f"--job-name={name}", "--open-mode=append"]
     log = f"{str(folder).replace('%', '%%')}/{log_name('%j')}"
     words += [f"--chdir={folder}", f"--output={log}", f"--error={log}"]
     if after:
-        # Without the second, a job whose need has failed stays in the queue for ever.
+        # Without --kill-on-invalid-dep, a job whose dependency has failed stays in the queue for ever.
         words += [f"--dependency=afterok:{':'.join(map(str, after))}", "--kill-on-invalid-dep=yes"]
-    answer = _ask("sbatch", words, script)
+    answer = _run_command("sbatch", words, script)
     # A site's wrapper may print a greeting first.
     if numbers := re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE):
         return int(numbers[-1])
     raise MachineError("slurm-failed", f"sbatch gave no job number: {answer.strip()}", "Look at `squeue`.")
 
 
-def listed(names: Collection[str]) -> list[Listed]:
-    """This user's jobs of these names. Slurm forgets one some minutes after its end."""
+def list_jobs(names: Collection[str]) -> list[QueueEntry]:
+    """List this user's jobs that have these names. Slurm forgets a job some minutes after it ends."""
     words = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", f"--name={','.join(names)}"]
-    answer = _ask("squeue", [*words, "--format=%A|%j|%T|%R"]) if names else ""
+    answer = _run_command("squeue", [*words, "--format=%A|%j|%T|%R"]) if names else ""
     rows = re.findall(r"^(\d+)\|([^|]*)\|(\w+)\|(.*)$", answer, re.MULTILINE)
-    return [Listed(int(number), name, state, where) for number, name, state, where in rows]
+    return [QueueEntry(int(number), name, state, where) for number, name, state, where in rows]
 
 
 def cancel(jobs: Collection[int]) -> None:
+    """Cancel the jobs with these numbers."""
     if jobs:
-        _ask("scancel", ["--quiet", *map(str, jobs)])
+        _run_command("scancel", ["--quiet", *map(str, jobs)])
 
 
-def ending_in(log: str) -> str | None:
-    """The state of a job that Slurm ended and has since forgotten, from what it wrote in the job's log."""
+def end_state_from_log(log: str) -> str | None:
+    """Read from a job's log how Slurm ended it, for a job that Slurm has since forgotten."""
     if re.search(r"Detected \d+ oom[-_]kill event", log):
         return OUT_OF_MEMORY
     if found := re.search(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+( DUE TO TIME LIMIT)?", log):
@@ -110,29 +119,30 @@ def ending_in(log: str) -> str | None:
 
 
 def require_slurm() -> None:
+    """Raise `MachineError` unless sbatch, squeue and scancel are on PATH."""
     for program in ("sbatch", "squeue", "scancel"):
         if not shutil.which(program):
             hint = "Run this on a login node, perhaps after `module load slurm`, or leave out --on."
             raise MachineError("no-slurm", f"{program} is not on PATH", hint)
 
 
-def _ask(program: str, words: Sequence[str], text: str = "") -> str:
+def _run_command(program: str, words: Sequence[str], text: str = "") -> str:
     try:
         done = subprocess.run(
             [program, *words],
             input=os.fsencode(text),
             capture_output=True,
             env={name: value for name, value in os.environ.items() if not name.startswith(_UNWANTED)},
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             start_new_session=True,  # so that a second Ctrl-C does not stop scancel
         )
     except subprocess.TimeoutExpired as error:
-        message = f"{program} gave no answer within {_PATIENCE_SECONDS} s"
+        message = f"{program} gave no answer within {_TIMEOUT_SECONDS} s"
         raise MachineError("slurm-failed", message, "Run the command again once `sinfo` answers.") from error
     if done.returncode == 0:
         return done.stdout.decode(errors="replace")
-    said = done.stderr.decode(errors="replace").strip() or f"{program} exited with {done.returncode}"
-    if program == "sbatch" and not _UNREACHABLE.search(said):
+    stderr = done.stderr.decode(errors="replace").strip() or f"{program} exited with {done.returncode}"
+    if program == "sbatch" and not _UNREACHABLE.search(stderr):
         hint = "Correct the [slurm] settings. `sinfo` lists the partitions and their limits."
-        raise InputError("slurm-refused", f"Slurm refused a job: {said}", hint)
-    raise MachineError("slurm-failed", said, "Run the command again once `sinfo` answers.")
+        raise InputError("slurm-refused", f"Slurm refused a job: {stderr}", hint)
+    raise MachineError("slurm-failed", stderr, "Run the command again once `sinfo` answers.")

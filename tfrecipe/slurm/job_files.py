@@ -1,10 +1,10 @@
-"""The files through which `realize --on slurm` and its jobs speak, in a recipe's profile.
+"""Read and write the files, in a recipe's profile, that `realize --on slurm` and its jobs exchange.
 
-jobs/ID-NAME/ticket.json     what to build; while it is submitted, `gc` spares what it names
+jobs/ID-NAME/ticket.json     the job's spec; while the job is submitted, `gc` keeps what it names
 jobs/ID-NAME/ticket.lock     the lock as it was at submission
-jobs/ID-NAME/submitted       Slurm's number for the job, until a run has told of its end
+jobs/ID-NAME/submitted       Slurm's number for the job, until a run has reported its end
 jobs/ID-NAME/slurm-N.log     what job N printed
-jobs/ID-NAME/outcome-N.json  how it ended, unless it was killed
+jobs/ID-NAME/outcome-N.json  how job N ended, unless it was killed
 """
 
 import json
@@ -34,7 +34,10 @@ Host = dict[str, str]
 
 @attrs.frozen(kw_only=True)
 class JobSpec:
-    """It holds no setting that could hold a credential: a job reads those for itself."""
+    """Tells a job what to build.
+
+    It holds no setting that could contain a credential: the job reads such settings itself.
+    """
 
     component: str
     recipe: Path
@@ -43,7 +46,7 @@ class JobSpec:
     sandbox: str
     offline: bool = False
     rebuild: bool = False
-    # The login node's, as builds' keys name it, and the topic under which jobs note their own.
+    # The login node's facts, as they appear in build keys, and the profile note where jobs add their nodes'.
     hosts: list[Host]
     hosts_topic: str
     # The keys of the `host` components that the build sees.
@@ -53,7 +56,10 @@ class JobSpec:
 
 @attrs.frozen(kw_only=True)
 class JobResult:
-    """`log` is that of a failed build. `differences` are the files that a rebuild made differently."""
+    """Describes how a job ended.
+
+    `log` is the log of a failed build. `differences` lists the files that a rebuild produced differently.
+    """
 
     error: str = ""
     hint: str = ""
@@ -66,30 +72,41 @@ class JobResult:
 
 @attrs.frozen
 class JobFolder:
+    """Reads and writes the files in a job's directory."""
+
     path: Path
 
     @property
     def component(self) -> str:
+        """Return the name of the component that the job builds."""
         return self.path.name.partition("-")[2]
 
     @property
     def job_name(self) -> str:
-        """The same on every run, so that Slurm itself can say whether the job is there already."""
+        """Return the job's name in Slurm.
+
+        It is the same on every run, so squeue shows whether the job exists.
+        """
         identity, _, component = self.path.name.partition("-")
         return f"tfrecipe-{component.encode('ascii', 'replace').decode()[:40]}-{identity}"
 
     @property
     def script(self) -> str:
-        """Runs this very tfrecipe. It holds paths only, and each is quoted."""
+        """Return the batch script, which runs this same installation of tfrecipe.
+
+        The only values in it are paths, and each is quoted.
+        """
         package = shlex.quote(str(Path(__file__).parents[2]))
         command = shlex.join([sys.executable, "-P", "-m", "tfrecipe", "job", str(self.path)])
         return f'#!/bin/sh\nexport PYTHONPATH={package}"${{PYTHONPATH:+:$PYTHONPATH}}"\nexec {command}\n'
 
-    def write_spec(self, ticket: JobSpec, lock: Lock, store: Store) -> None:
+    def write_spec(self, spec: JobSpec, lock: Lock, store: Store) -> None:
+        """Write the job's spec and a copy of the lock."""
         store.write(self.path / "ticket.lock", lock_text(lock).encode())
-        store.write(self.path / "ticket.json", _encoded(ticket))
+        store.write(self.path / "ticket.json", _encode(spec))
 
     def read_spec(self) -> tuple[JobSpec, Lock]:
+        """Read the job's spec and lock, or raise `InputError` if the directory has no spec."""
         if (data := _read(self.path / "ticket.json")) is None:
             hint = "Slurm runs this command for `realize --on slurm`, whose store every node must see."
             raise InputError("no-ticket", f"{self.path} holds no job", hint)
@@ -97,60 +114,75 @@ class JobFolder:
 
     @property
     def submitted(self) -> int | None:
+        """Return the job number that was recorded at submission, or None if there is no such record."""
         text = read_or_empty(self.path / "submitted")
         return int(text) if text.isdigit() else None
 
     def mark_submitted(self, job: int) -> None:
+        """Record the number that Slurm gave the job."""
         write_atomically(self.path / "submitted", str(job).encode())
 
-    def mark_told(self) -> None:
+    def mark_reported(self) -> None:
+        """Forget the job number, so that no later run reports the job's end again."""
         (self.path / "submitted").unlink(missing_ok=True)
 
     def drop_spec(self) -> None:
-        """The logs stay."""
+        """Remove the spec, the lock and the job number. The logs and results stay."""
         for name in ("submitted", "ticket.json", "ticket.lock"):
             (self.path / name).unlink(missing_ok=True)
 
     def is_older_than(self, file: Path) -> bool:
+        """Return whether the spec was written no later than `file`, or False if either is missing."""
         try:
             return (self.path / "ticket.json").stat().st_mtime <= file.stat().st_mtime
         except OSError:
             return False
 
     def log(self, job: int) -> Path:
+        """Return the path of the log of the job with this number."""
         return self.path / log_name(job)
 
-    def write_outcome(self, job: int, outcome: JobResult) -> None:
-        write_atomically(self.path / f"outcome-{job}.json", _encoded(outcome))
+    def write_result(self, job: int, result: JobResult) -> None:
+        """Record how the job with this number ended."""
+        write_atomically(self.path / f"outcome-{job}.json", _encode(result))
 
-    def outcome(self, job: int) -> JobResult | None:
+    def read_result(self, job: int) -> JobResult | None:
+        """Read how the job with this number ended, or return None if it has written no result."""
         data = _read(self.path / f"outcome-{job}.json")
         return None if data is None else converter.structure(data, JobResult)
 
 
 def job_folder(profile: Profile, component: str, identity: object) -> JobFolder:
+    """Return the directory of a component's job, which is the same for the same profile and `identity`."""
     digest = hash_value([identity, os.fsencode(profile.folder).hex()])
     return JobFolder(profile.folder / "jobs" / f"{digest[:12]}-{component}")
 
 
 def job_folders(profile: Profile) -> list[JobFolder]:
+    """List all the job directories in a profile."""
     return [JobFolder(path) for path in sorted(profile.folder.glob("jobs/*-*"))]
 
 
 def hosts_topic(settings: Settings) -> str:
-    """Other settings may lead to other nodes, or ask for an isolation that these did not give."""
+    """Return the name of the profile note in which jobs record their nodes' facts.
+
+    The name depends on the partition and the sandbox setting, because other values may lead to other nodes or
+    need another isolation.
+    """
     return f"hosts-{hash_value([settings.sandbox, settings.slurm_partition])[:8]}"
 
 
 def noted_hosts(profile: Profile, topic: str) -> list[Host]:
+    """Return the facts of the nodes that earlier jobs recorded under `topic`."""
     return list(profile.recall(topic).values())
 
 
 def note_hosts(profile: Profile, topic: str, hosts: Iterable[Host]) -> None:
+    """Record nodes' facts under `topic`, so that the login node can compute the keys of their results."""
     profile.remember(topic, {hash_value(host)[:8]: host for host in hosts})
 
 
-def _encoded(value: JobSpec | JobResult) -> bytes:
+def _encode(value: JobSpec | JobResult) -> bytes:
     return json.dumps({"format": FORMAT, **unstructure(value)}, indent=1).encode()
 
 

@@ -1,4 +1,4 @@
-"""A run's jobs on Slurm: finding those of an earlier run, submitting, following, cancelling."""
+"""Manage a run's Slurm jobs: attach to an earlier run's jobs, and submit, follow and cancel jobs."""
 
 import os
 import time
@@ -19,7 +19,7 @@ from tfrecipe.text import pluralize
 
 # NFS can take a minute to show one machine a file that another has made.
 FILE_DELAY_SECONDS = 90
-# The controller serves the whole cluster, so it is asked ever less often while nothing changes.
+# The controller serves the whole cluster, so polling slows down while nothing changes.
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_SILENCE = 0.5, 30, 1800
 _KEPT_LOG_SECONDS = 30 * 86400
 _TAIL_LINES, _TAIL_BYTES = 15, 8192
@@ -39,45 +39,54 @@ _ENDINGS = {
 
 @attrs.define(eq=False)
 class SlurmJob:
-    """`number` is None until it is submitted, and `outcome` until it has succeeded."""
+    """Tracks a build's job. `number` is None until it is submitted, and `result` until it has succeeded."""
 
     folder: JobFolder
     needs: list["SlurmJob"] = attrs.field(factory=list, repr=False)
     number: int | None = None
-    # While it is in the queue.
-    seen: client.Listed | None = None
-    outcome: JobResult | None = None
+    # The job's last row in squeue, while it is in the queue.
+    seen: client.QueueEntry | None = None
+    result: JobResult | None = None
 
     @property
     def component(self) -> str:
+        """Return the name of the component that the job builds."""
         return self.folder.component
 
     @property
     def label(self) -> str:
+        """Return the job's number and component, as messages show them."""
         return f"job {self.number} ({self.component})"
 
     def waits_for(self, others: Sequence["SlurmJob"]) -> bool:
+        """Return whether this job depends on any of `others`, directly or indirectly."""
         return any(need in others or need.waits_for(others) for need in self.needs)
 
 
 class JobQueue:
+    """Submits and follows a run's jobs, and collects their errors in `failures`."""
+
     def __init__(self, profile: Profile, reporter: Reporter) -> None:
         self.profile, self.reporter = profile, reporter
-        # Each after its needs.
-        self.all: list[SlurmJob] = []
+        # Each job comes after the jobs that it needs.
+        self.jobs: list[SlurmJob] = []
         self.failures: dict[SlurmJob, BuildError] = {}
 
     @property
     def live(self) -> list[SlurmJob]:
-        return [job for job in self.all if job.seen]
+        """List the jobs that were pending or running when last seen."""
+        return [job for job in self.jobs if job.seen]
 
     def attach(self) -> None:
-        """Take up what other runs have submitted. A job that Slurm ended is left to be submitted again."""
-        unknown = [job for job in self.all if not job.number]
-        rows = client.listed([job.folder.job_name for job in unknown])
+        """Adopt the jobs that other runs have submitted.
+
+        A job that Slurm ended is left to be submitted again.
+        """
+        unknown = [job for job in self.jobs if not job.number]
+        rows = client.list_jobs([job.folder.job_name for job in unknown])
         for job in unknown:
             own = [row for row in rows if row.name == job.folder.job_name]
-            # One that is completing may be one that was just cancelled.
+            # Skip a completing job, because it may have just been cancelled.
             if row := next(
                 (row for row in own if not row.has_ended and row.state != client.COMPLETING), None
             ):
@@ -85,16 +94,20 @@ class JobQueue:
                 if row.state == client.PENDING and any(not need.number for need in job.needs):
                     self._withdraw([job])  # it waits for a job that will never succeed
                 else:
-                    self.reporter.note(f"{job.label} is {_described(row)}")
+                    self.reporter.note(f"{job.label} is {_describe(row)}")
             elif number := job.folder.submitted:
                 job.number = number
-                self._take_up(
+                self._adopt_ended(
                     job, next((row.state for row in own if row.id == number and row.has_ended), None)
                 )
 
-    def _take_up(self, job: SlurmJob, state: str | None) -> None:
-        """A build that failed unseen would only fail again, so it is reported, once."""
-        if not (failure := self._judge(job, state)):
+    def _adopt_ended(self, job: SlurmJob, state: str | None) -> None:
+        """Handle a job that ended while no run followed it.
+
+        A failed build would only fail again, so it is reported, once. A job that Slurm ended is submitted
+        again.
+        """
+        if not (failure := self._collect_result(job, state)):
             return
         if failure.details["state"] in (client.FAILED, client.OUT_OF_MEMORY):
             self.failures[job] = failure
@@ -105,21 +118,24 @@ class JobQueue:
         job.number = None
 
     def submit(self, job: SlurmJob, resources: Sequence[str]) -> None:
-        """Its ticket is written, and its needs are submitted or done."""
+        """Submit a job. Its spec must be written, and the jobs that it needs must be submitted or done."""
         folder, after = job.folder, [need.seen.id for need in job.needs if need.seen]
         try:
             job.number = client.submit(folder.script, folder.job_name, folder.path, after, resources)
         except InputError:
-            # Slurm refuses a job whose need has failed meanwhile, and that failure is the news.
-            if after and self._look() and self.failures:
+            # Slurm refuses a job whose dependency has failed meanwhile. Report that failure instead.
+            if after and self._poll() and self.failures:
                 return
             raise
-        job.seen = client.Listed(job.number, folder.job_name, client.PENDING, "")
+        job.seen = client.QueueEntry(job.number, folder.job_name, client.PENDING, "")
         folder.mark_submitted(job.number)
         self.reporter.note(f"submitted {job.label}")
 
     def wait(self, for_all: bool) -> None:
-        """Until one job or all end, or one fails. Then nothing new starts, but running builds finish."""
+        """Wait until a job ends, or with `for_all` until all end, but return early if a job fails.
+
+        After a failure, the next call cancels the pending jobs and lets the running builds finish.
+        """
         if self.failures:
             waiting = [job for job in self.live if job.seen and job.seen.state == client.PENDING]
             self._withdraw(waiting)
@@ -133,9 +149,9 @@ class JobQueue:
     def _follow(self, until_left: int, task: Task) -> None:
         failed, pause, silent_since = len(self.failures), _FIRST_PAUSE, None
         while len(self.live) > until_left and len(self.failures) == failed:
-            woken = self._rest(pause, task)
+            woken = self._sleep(pause, task)
             try:
-                changed, silent_since = self._look(), None
+                changed, silent_since = self._poll(), None
             except MachineError as error:
                 # Jobs outlive a restart of the controller.
                 if not silent_since:
@@ -145,90 +161,101 @@ class JobQueue:
                     raise
             pause = _FIRST_PAUSE if changed or woken else min(pause * 1.3, _LONGEST_PAUSE)
 
-    def _rest(self, seconds: float, task: Task) -> bool:
-        """Returns True, and early, if a job writes its outcome meanwhile."""
-        unfinished = [job for job in self.live if job.number and not job.folder.outcome(job.number)]
+    def _sleep(self, seconds: float, task: Task) -> bool:
+        """Sleep while showing a build's last log line. Return True, early, if a job writes its result."""
+        unfinished = [job for job in self.live if job.number and not job.folder.read_result(job.number)]
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, 1))
             logs = [(job, log) for job in self.live if (log := self._build_log(job))]
             for job, log in logs[:1]:
                 task.output(f"{job.component}: {''.join(_last_lines(log)[-1:])}")
-            if any(job.number and job.folder.outcome(job.number) for job in unfinished):
+            if any(job.number and job.folder.read_result(job.number) for job in unfinished):
                 return True
         return False
 
-    def _look(self) -> bool:
-        """Returns whether anything has changed."""
-        rows = {row.id: row for row in client.listed([job.folder.job_name for job in self.live])}
-        before = [job.seen for job in self.all]
+    def _poll(self) -> bool:
+        """Update the live jobs from squeue, and return whether anything has changed."""
+        rows = {row.id: row for row in client.list_jobs([job.folder.job_name for job in self.live])}
+        before = [job.seen for job in self.jobs]
         for job in self.live:
             row = rows.get(job.number or 0)
             if row and not row.has_ended:
                 if row != job.seen and row.state != client.COMPLETING and row.where != "(None)":
-                    self.reporter.note(f"{job.label} is {_described(row)}")
+                    self.reporter.note(f"{job.label} is {_describe(row)}")
                 job.seen = row
             elif job.waits_for(list(self.failures)):
                 self._forget(job)
             else:
                 job.seen = None
-                if failure := self._judge(job, row.state if row else None):
+                if failure := self._collect_result(job, row.state if row else None):
                     self.failures[job] = failure
-        return before != [job.seen for job in self.all]
+        return before != [job.seen for job in self.jobs]
 
-    def _judge(self, job: SlurmJob, state: str | None) -> BuildError | None:
-        """Of a job that has ended. `state` is None once Slurm has forgotten it."""
+    def _collect_result(self, job: SlurmJob, state: str | None) -> BuildError | None:
+        """Read an ended job's result, and return its error if it failed.
+
+        `state` is None if Slurm has forgotten the job.
+        """
         assert job.number
         log, deadline = job.folder.log(job.number), time.monotonic() + FILE_DELAY_SECONDS
-        while not (outcome := job.folder.outcome(job.number)):
+        while not (result := job.folder.read_result(job.number)):
             if state != client.COMPLETED or time.monotonic() > deadline:
                 break
             time.sleep(1)
-        if outcome:
-            self.tell(outcome)
-        if outcome and not outcome.error:
-            job.outcome = outcome
+        if result:
+            self.report_messages(result)
+        if result and not result.error:
+            job.result = result
             self.reporter.note(f"{job.label} is done")
             return None
-        job.folder.mark_told()
-        # Slurm's signal may reach the build first, whose failure is then not the cause.
-        state = state or client.ending_in(read_or_empty(log)) or (client.FAILED if outcome else "UNKNOWN")
-        return self._failure(job, state, outcome if state == client.FAILED else None)
+        job.folder.mark_reported()
+        # Prefer Slurm's state: its signal may kill the build first, whose failure is then not the cause.
+        state = (
+            state or client.end_state_from_log(read_or_empty(log)) or (client.FAILED if result else "UNKNOWN")
+        )
+        return self._failure(job, state, result if state == client.FAILED else None)
 
-    def tell(self, outcome: JobResult) -> None:
-        for note in outcome.notes:
+    def report_messages(self, result: JobResult) -> None:
+        """Report the notes and warnings that a job saved."""
+        for note in result.notes:
             self.reporter.note(note)
-        for warning in outcome.warnings:
+        for warning in result.warnings:
             self.reporter.warn(warning)
 
-    def _failure(self, job: SlurmJob, state: str, outcome: JobResult | None) -> BuildError:
+    def _failure(self, job: SlurmJob, state: str, result: JobResult | None) -> BuildError:
         assert job.number
         code, ending, hint = _ENDINGS.get(
             state, ("job-failed", f"ended with no result ({state})", f"{_AGAIN}.")
         )
         lines, job_log = [f"Slurm's {job.label} {ending}."], job.folder.log(job.number)
         details: dict[str, object] = {"component": job.component, "job": job.number, "state": state}
-        build_log = outcome.log if outcome else self._build_log(job)
-        if outcome:
-            lines.append(outcome.error)
+        build_log = result.log if result else self._build_log(job)
+        if result:
+            lines.append(result.error)
         elif build_log:
             lines += [*(f"  | {line}" for line in _last_lines(build_log)), f"  The build's log: {build_log}"]
         if job_log.exists():
-            lines += [] if outcome else [f"  | {line}" for line in _last_lines(job_log)]
+            lines += [] if result else [f"  | {line}" for line in _last_lines(job_log)]
             lines.append(f"  The job's log: {job_log}")
             details |= {"job_log": str(job_log), "log": str(build_log or job_log)}
         elif state == client.FAILED:
             hint = f"It left no log, so its node may not see {self.profile.store.home}. All nodes must."
-        return BuildError(code, "\n".join(lines), (outcome and outcome.hint) or hint, **details)
+        return BuildError(code, "\n".join(lines), (result and result.hint) or hint, **details)
 
     def _build_log(self, job: SlurmJob) -> Path | None:
-        """None until this job's build has begun."""
+        """Return the path of the build's log, or None until this job's build has begun."""
         log = self.profile.attempt(job.component).get("log")
         return Path(log) if log and job.folder.is_older_than(Path(log)) else None
 
     def cancel(self) -> None:
-        """By name, since sbatch may have been cut short before it told a number."""
-        rows = [row for row in client.listed([job.folder.job_name for job in self.all]) if not row.has_ended]
+        """Cancel this run's jobs.
+
+        They are found by name, since sbatch may have been interrupted before it printed a number.
+        """
+        rows = [
+            row for row in client.list_jobs([job.folder.job_name for job in self.jobs]) if not row.has_ended
+        ]
         client.cancel([row.id for row in rows])
         for job in self.live:
             self._forget(job)
@@ -244,15 +271,21 @@ class JobQueue:
 
     def _forget(self, job: SlurmJob) -> None:
         job.number = job.seen = None
-        job.folder.mark_told()
+        job.folder.mark_reported()
 
-    def clear_up_others(self) -> None:
-        """Those of earlier states of the recipe. Hours may lie in one, so none is cancelled unasked."""
-        own = [job.folder for job in self.all]
+    def clean_up_old_jobs(self) -> None:
+        """Clean up the job directories of earlier versions of the recipe.
+
+        A live job may hold hours of work, so it is never cancelled here.
+        """
+        own = [job.folder for job in self.jobs]
         others = [folder for folder in job_folders(self.profile) if folder not in own]
-        live = {row.name: row for row in client.listed([f.job_name for f in others]) if not row.has_ended}
+        live = {row.name: row for row in client.list_jobs([f.job_name for f in others]) if not row.has_ended}
         for folder in others:
-            row, replaced = live.get(folder.job_name), folder.component in {job.component for job in self.all}
+            row, replaced = (
+                live.get(folder.job_name),
+                folder.component in {job.component for job in self.jobs},
+            )
             if row and replaced:
                 self.reporter.warn(
                     f"job {row.id} builds {folder.component} as it was before, and may hold up the new one. "
@@ -264,7 +297,7 @@ class JobQueue:
                 folder.drop_spec()
 
 
-def _described(row: client.Listed) -> str:
+def _describe(row: client.QueueEntry) -> str:
     where = row.where if row.where.startswith("(") else f"on {row.where}"
     return f"{row.state.lower()} {where}".removesuffix(" (None)")
 

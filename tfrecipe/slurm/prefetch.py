@@ -1,4 +1,4 @@
-"""What the login node does for builds that will run elsewhere, and offline."""
+"""Prepare, on the login node, the inputs of builds that will run offline on compute nodes."""
 
 import shutil
 from collections.abc import Collection, Sequence
@@ -8,13 +8,12 @@ from pathlib import Path
 
 import attrs
 
-from tfrecipe.build import plan as planning
 from tfrecipe.build.bazel_fetch import declared_downloads, load_bazel_build
 from tfrecipe.build.fetch import fetch_all
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.local_backend import LocalBackend
 from tfrecipe.build.outcomes import Outcomes
-from tfrecipe.build.plan import Plan, Step
+from tfrecipe.build.plan import Plan, Step, missing_inputs
 from tfrecipe.build.preflight import require_resources
 from tfrecipe.errors import FetchError, MachineError, TfrecipeError, blaming
 from tfrecipe.sandbox.command import HOST, NONE
@@ -24,14 +23,19 @@ from tfrecipe.sources.kinds import scratch_copy
 
 
 class AssumedIsolation(Isolation):
-    """What the login node can do says nothing of the others, so a plan for them takes the best case."""
+    """Assumes that the compute nodes have a working sandbox, for planning only.
+
+    What the login node can do says nothing about the other nodes.
+    """
 
     @cached_property
     def kind(self) -> str:
+        """Return the best isolation that the settings allow, without probing this machine."""
         return NONE if self.context.settings.sandbox == "off" else HOST
 
     @property
     def bwrap(self) -> Path | None:
+        """Raise `AssertionError`, because no build may start under an assumed isolation."""
         raise AssertionError("a build was started under an isolation that was only assumed")
 
     def _host_bwrap_works(self) -> bool:
@@ -62,7 +66,7 @@ def prefetch(
     )
     require_resources(here, context)
     nodes = {step.name: step.node for step in (*unmade, *builds)}
-    fetch_all(list(planning.missing_inputs(nodes.values(), context)), context, nodes)
+    fetch_all(list(missing_inputs(nodes.values(), context)), context, nodes)
     _fetch_helper(isolation, context)
     for step in (step for step in builds if step.node.patches):
         with blaming(step.name), scratch_copy(step.name, step.node, context):
@@ -71,7 +75,7 @@ def prefetch(
 
 
 def _fetch_helper(isolation: Isolation, context: Context) -> None:
-    """Even where this machine has a bubblewrap, since the nodes may not."""
+    """Fetch bubblewrap even if this machine has its own, since the nodes may not."""
     try:
         fetch_all([file for file in isolation.helper_inputs() if not file.is_fetched(context.store)], context)
     except FetchError as error:
@@ -82,7 +86,7 @@ def _fetch_helper(isolation: Isolation, context: Context) -> None:
 
 
 def fetch_for_bazel(plan: Plan, step: Step, assumed: Isolation, context: Context) -> None:
-    """Bazel loads the build here, in this machine's own sandbox, and is given what it asks for."""
+    """Fetch a Bazel build's downloads, by having Bazel load the build in the login node's own sandbox."""
     isolation = Isolation(context)
     isolation.elsewhere = assumed.elsewhere
     try:
@@ -96,5 +100,5 @@ def fetch_for_bazel(plan: Plan, step: Step, assumed: Isolation, context: Context
             "fetched. The job fails if it needs a download that only another one declares."
         )
         for download in declared_downloads(step.name, step.node, context):
-            with suppress(FetchError):  # most are never needed, and the job names those that are
+            with suppress(FetchError):  # most are never needed, and the job names any that it lacks
                 download.fetch(context)

@@ -1,1 +1,1 @@
-"""The commands that write recipes: `init`, `set`, `add` and `remove`."""
+"""Implement the commands that write recipes: `init`, `set`, `add` and `remove`."""

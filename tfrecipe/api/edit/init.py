@@ -1,4 +1,4 @@
-"""The `init` operation."""
+"""Implement `tfrecipe init`, which writes a new recipe or copies a shipped one."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 from tfrecipe import versions
-from tfrecipe.api.edit.template import first_draft, written_out
+from tfrecipe.api.edit.template import first_draft, full_recipe
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.providers import supplies
 from tfrecipe.catalog.rules import Finding, check_rules
@@ -27,25 +27,34 @@ _PROBE_SECONDS = 20
 
 @attrs.frozen(kw_only=True)
 class InitResult:
+    """Lists the files that `init` wrote, with the versions that it chose and the rules' warnings."""
+
     recipe: Path
     files: list[Path]
     stack: dict[str, str] = attrs.Factory(dict)
     findings: list[Finding] = attrs.Factory(list)
 
 
-def init(words: StackSpec, name: str | None, force: bool, catalog: Catalog, reporter: Reporter) -> InitResult:
-    """Write a recipe with every role chosen. With no TensorFlow named, it is the newest wheel that fits."""
-    if not words.cards and not words.capabilities:
-        words = _with_this_machine(words, catalog, reporter)
-    if "tensorflow" not in words.named and words.prebuilt is None:
-        words = attrs.evolve(words, prebuilt=True)
-    # A name that no file has, so that no message points into one.
+def init(
+    stack_spec: StackSpec, name: str | None, force: bool, catalog: Catalog, reporter: Reporter
+) -> InitResult:
+    """Write a recipe with a version chosen for every role.
+
+    If no TensorFlow is named, the newest official wheel that fits is chosen.
+    """
+    if not stack_spec.cards and not stack_spec.capabilities:
+        stack_spec = _with_this_machine(stack_spec, catalog, reporter)
+    if "tensorflow" not in stack_spec.named and stack_spec.prebuilt is None:
+        stack_spec = attrs.evolve(stack_spec, prebuilt=True)
+    # Use a path that does not exist, so that no error message quotes a line of a real file.
     unwritten = temporary_name(Path.cwd() / "recipes" / "new")
-    resolution = resolve(load_recipe(unwritten, first_draft(words)), catalog)
-    stack = {role: option.label(role) for role, option in resolution.chosen.items() if option.version}
+    resolution = resolve(load_recipe(unwritten, first_draft(stack_spec)), catalog)
+    stack = {
+        role: candidate.label(role) for role, candidate in resolution.chosen.items() if candidate.version
+    }
     _require_buildable(resolution)
     path = _path_for(name or _name_of(resolution))
-    text = written_out(words, resolution)
+    text = full_recipe(stack_spec, resolution)
     final = resolve(load_recipe(path, text), catalog)
     if path.exists() and not force:
         raise InputError(
@@ -59,7 +68,10 @@ def init(words: StackSpec, name: str | None, force: bool, catalog: Catalog, repo
 
 
 def copy_shipped(shipped: str, name: str | None, force: bool) -> InitResult:
-    """Locks name files by relative path, so every file keeps its place in the project."""
+    """Copy a shipped recipe, its lock and the files that they name into the current project.
+
+    Every file keeps its relative path, because locks refer to files by relative path.
+    """
     known = shipped_recipes()
     if (source := known.get(shipped.removesuffix(".toml"))) is None:
         raise InputError("no-recipe", f"there is no shipped recipe '{shipped}'{suggestion(shipped, known)}")
@@ -96,13 +108,14 @@ def _is_cache(name: str) -> bool:
     return os.path.basename(name) in ("__pycache__", ".git")
 
 
-def _with_this_machine(words: StackSpec, catalog: Catalog, reporter: Reporter) -> StackSpec:
+def _with_this_machine(stack_spec: StackSpec, catalog: Catalog, reporter: Reporter) -> StackSpec:
+    """Add this machine's GPUs and driver version to the stack."""
     from tfrecipe.diagnose.host.nvidia import probe_nvidia
 
     found = probe_nvidia(catalog, _PROBE_SECONDS)
     if not found.cards:
         reporter.warn("no NVIDIA card was found here, so the recipe names none; `set --gpu NAME` adds yours")
-        return words
+        return stack_spec
     cards, capabilities = [], []
     for card in found.cards:
         try:
@@ -119,7 +132,7 @@ def _with_this_machine(words: StackSpec, catalog: Catalog, reporter: Reporter) -
         + (f" and driver {found.driver}" if driver else "")
     )
     return attrs.evolve(
-        words, named=driver | words.named, cards=tuple(cards), capabilities=tuple(capabilities)
+        stack_spec, named=driver | stack_spec.named, cards=tuple(cards), capabilities=tuple(capabilities)
     )
 
 

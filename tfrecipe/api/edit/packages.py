@@ -1,4 +1,4 @@
-"""The `add` and `remove` operations."""
+"""Implement `tfrecipe add` and `tfrecipe remove`."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,43 +24,47 @@ _NEW_COMPONENT = {PYPI: "libs", CONDA: "conda-libs"}
 def add(
     path: Path, specs: Iterable[str], kind: str, into: str | None, then_lock: bool, reporter: Reporter
 ) -> EditResult:
+    """Add PyPI or conda requirements to a recipe, in the component `into` if that is given."""
     editor = open_editor(path)
     return commit(editor, [put(editor, spec, kind, into) for spec in specs], then_lock, reporter)
 
 
 def remove(path: Path, names: Iterable[str], then_lock: bool, reporter: Reporter) -> EditResult:
+    """Remove packages or whole components from a recipe. A component that is left empty is removed too."""
     editor, changes = open_editor(path), []
     for name in dict.fromkeys(names):
         recipe = load_edited(editor)
-        found = list(component_by_role(recipe, name))
-        changes += [f"{holder}: -{spec}" for holder, _, spec in found]
-        # A component may ask for one package twice, as under two markers.
-        for holder, kind in dict.fromkeys((holder, kind) for holder, kind, _ in found):
+        found = list(find_requirements(recipe, name))
+        changes += [f"{component_name}: -{spec}" for component_name, _, spec in found]
+        # A component may require a package twice, for example under two environment markers.
+        for component_name, kind in dict.fromkeys(
+            (component_name, kind) for component_name, kind, _ in found
+        ):
             rest = [
                 other
-                for other in _written(editor, recipe, holder, kind)
+                for other in _declared_specs(editor, recipe, component_name, kind)
                 if package_of(other) != package_of(name)
             ]
             if rest:
-                editor.update(holder, {kind: rest})
+                editor.update(component_name, {kind: rest})
             else:
-                _drop(editor, holder, recipe)
+                _drop(editor, component_name, recipe)
         if not found:
             changes.append(_remove_component(editor, name, recipe))
     return commit(editor, changes, then_lock, reporter)
 
 
 def put(editor: Editor, spec: str, kind: str, into: str | None = None) -> str:
-    """Add a requirement, in place of any other for the same package."""
-    spec, recipe = _checked(spec, kind), load_edited(editor)
+    """Add a requirement, replacing any other for the same package, and describe the change."""
+    spec, recipe = _validate_spec(spec, kind), load_edited(editor)
     package = package_of(spec)
-    having = [name for name, its_kind, _ in component_by_role(recipe, package) if its_kind == kind]
-    names = [into] if into else list(dict.fromkeys(having)) or [_usual_holder(recipe, kind)]
+    existing = [name for name, its_kind, _ in find_requirements(recipe, package) if its_kind == kind]
+    names = [into] if into else list(dict.fromkeys(existing)) or [_default_component(recipe, kind)]
     for name in names:
         component = recipe.components.get(Name(name))
         if component and component.source_keys != [kind]:
             raise InputError("usage", f"{name} is not a `{kind}` component", "Name another with --to.")
-        specs = _written(editor, recipe, name, kind) if component else []
+        specs = _declared_specs(editor, recipe, name, kind) if component else []
         replaced = [spec if package_of(other) == package else other for other in specs]
         editor.update(name, {kind: list(dict.fromkeys([*replaced, spec]))})
         if not component and recipe.environment.components is not None:
@@ -69,11 +73,15 @@ def put(editor: Editor, spec: str, kind: str, into: str | None = None) -> str:
 
 
 def package_of(spec: str) -> str:
+    """Return the normalized package name in a PyPI requirement or a conda spec."""
     return canonicalize_name(re.split(r"[^\w.-]", spec.strip().split("::")[-1])[0])
 
 
-def component_by_role(recipe: Recipe, package: str) -> Iterator[tuple[str, str, str]]:
-    """Each component that asks for a package, with the kind and the spec."""
+def find_requirements(recipe: Recipe, package: str) -> Iterator[tuple[str, str, str]]:
+    """Yield the component name, kind and spec of each requirement for a package.
+
+    Raise `InputError` if the requirement comes from a requirements file, which tfrecipe does not edit.
+    """
     for name, component in recipe.components.items():
         for kind, specs in ((PYPI, component.pypi), (CONDA, component.conda)):
             for spec in specs:
@@ -84,7 +92,7 @@ def component_by_role(recipe: Recipe, package: str) -> Iterator[tuple[str, str, 
                     yield name, kind, spec
 
 
-def _checked(spec: str, kind: str) -> str:
+def _validate_spec(spec: str, kind: str) -> str:
     if kind == CONDA:
         from rattler import MatchSpec
         from rattler.exceptions import InvalidMatchSpecError
@@ -109,8 +117,8 @@ def _checked(spec: str, kind: str) -> str:
     return spec
 
 
-def _written(editor: Editor, recipe: Recipe, name: str, kind: str) -> list[str]:
-    """The specs as the recipe spells them, or as it inherits them."""
+def _declared_specs(editor: Editor, recipe: Recipe, name: str, kind: str) -> list[str]:
+    """Return a component's specs as the recipe file spells them, or else as it inherits them."""
     own = editor.table("components").get(editor.spelling(name))
     specs = (
         own[kind] if isinstance(own, dict) and kind in own else getattr(recipe.components[Name(name)], kind)
@@ -118,7 +126,8 @@ def _written(editor: Editor, recipe: Recipe, name: str, kind: str) -> list[str]:
     return [specs] if isinstance(specs, str) else list(specs)
 
 
-def _usual_holder(recipe: Recipe, kind: str) -> str:
+def _default_component(recipe: Recipe, kind: str) -> str:
+    """Choose the component that receives a new package when the user names none."""
     usual, components = _NEW_COMPONENT[kind], recipe.components
     listed = recipe.environment.components
     plain = [
@@ -144,6 +153,7 @@ def _remove_component(editor: Editor, name: str, recipe: Recipe) -> str:
 
 
 def _drop(editor: Editor, name: str, recipe: Recipe) -> None:
+    """Delete a component, or set it to `false` if it is inherited."""
     inherited = merge_extends(read_extends_chain(editor.path)[1:])[0].get("components", {})
     components = editor.table("components")
     if name in inherited:

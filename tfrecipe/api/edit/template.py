@@ -1,4 +1,4 @@
-"""The text of a new recipe."""
+"""Generate the text of a new recipe."""
 
 from collections.abc import Iterator, Mapping
 
@@ -43,83 +43,87 @@ gpu = true
 """
 
 
-def first_draft(words: StackSpec) -> str:
-    """Only what was asked for."""
-    named = {"tensorflow": Spec(name="tensorflow", version=None), **words.named}
-    components = {name: _asked(word, words) for name, word in named.items() if name in roles()}
-    if packages := _packages(words):
+def first_draft(stack_spec: StackSpec) -> str:
+    """Return a minimal recipe that holds only what the user asked for, as input to the resolver."""
+    named = {"tensorflow": Spec(name="tensorflow", version=None), **stack_spec.named}
+    components = {name: _requested_keys(spec, stack_spec) for name, spec in named.items() if name in roles()}
+    if packages := _packages(stack_spec):
         components["libs"] = {"pypi": packages}
-    return tomlkit.dumps({"target": _target(words), "components": components})
+    return tomlkit.dumps({"target": _target(stack_spec), "components": components})
 
 
-def written_out(words: StackSpec, resolution: Resolution) -> str:
+def full_recipe(stack_spec: StackSpec, resolution: Resolution) -> str:
+    """Return the full, commented recipe, with the resolver's choice for every role."""
     chosen, filled = resolution.chosen, resolution.filled.recipe
     origin = "built from source" if resolution.wishes.builds_tensorflow else "from its official wheel"
-    target = _target(words) | {"glibc": filled.target.glibc}
+    target = _target(stack_spec) | {"glibc": filled.target.glibc}
     blocks = [
         _HEAD + _lines({"description": f"TensorFlow for GPUs, {origin}"}),
         "# The machines that the result must run on.\n[target]\n"
-        + ("" if words.cards or words.capabilities else '# gpus = ["GeForce GTX 1080"]\n')
+        + ("" if stack_spec.cards or stack_spec.capabilities else '# gpus = ["GeForce GTX 1080"]\n')
         + _lines(target),
     ]
     for role in _ORDER:
         if role in filled.components:
             notes = "".join(f"# {note}\n" for note in _notes(role, chosen.get(role), resolution))
-            blocks.append(f"{notes}[components.{role}]\n{_lines(_keys(role, words, resolution))}")
-    if packages := _packages(words):
+            blocks.append(f"{notes}[components.{role}]\n{_lines(_keys(role, stack_spec, resolution))}")
+    if packages := _packages(stack_spec):
         blocks.append(f"[components.libs]\n{_lines({'pypi': packages})}")
     # Until 1.14, TensorFlow links the driver's library, and cannot be imported without it.
     needs_driver = versions.numbers(chosen["tensorflow"].version or "") < (1, 14)
     return "\n".join([*blocks, _TESTS.format(needs_driver=str(needs_driver).lower())])
 
 
-def _asked(word: Spec, words: StackSpec) -> dict[str, object]:
-    keys: dict[str, object] = {"version": word.version, "for_cuda": word.for_cuda}
-    if word.rev:
+def _requested_keys(spec: Spec, stack_spec: StackSpec) -> dict[str, object]:
+    keys: dict[str, object] = {"version": spec.version, "for_cuda": spec.for_cuda}
+    if spec.rev:
         keys |= {
             "git": TENSORFLOW_GIT,
-            "rev": word.rev,
+            "rev": spec.rev,
             "build": {"kind": "tensorflow"},
             "needs": ["cuda", "cudnn", "gcc"],
         }
-    elif word.name == "tensorflow" and words.project == "tensorflow-cpu":
-        keys = {"pypi": [requirement_for(words.project, word.version or "")]}
-    elif word.name == "tensorflow" and words.prebuilt:
+    elif spec.name == "tensorflow" and stack_spec.project == "tensorflow-cpu":
+        keys = {"pypi": [requirement_for(stack_spec.project, spec.version or "")]}
+    elif spec.name == "tensorflow" and stack_spec.prebuilt:
         keys["prebuilt"] = True
     return {key: value for key, value in keys.items() if value}
 
 
-def _target(words: StackSpec) -> dict[str, object]:
-    keys = {"gpus": [card.name for card in words.cards], "compute_capabilities": list(words.capabilities)}
-    named = {name: words.named[name].version for name in TARGET_NAMES if name in words.named}
+def _target(stack_spec: StackSpec) -> dict[str, object]:
+    keys = {
+        "gpus": [card.name for card in stack_spec.cards],
+        "compute_capabilities": list(stack_spec.capabilities),
+    }
+    named = {name: stack_spec.named[name].version for name in TARGET_NAMES if name in stack_spec.named}
     return {key: value for key, value in {**keys, **named}.items() if value}
 
 
-def _packages(words: StackSpec) -> list[str]:
-    others = [word for name, word in words.named.items() if name not in (*roles(), *TARGET_NAMES)]
-    return [requirement_for(word.name, word.version or "") for word in others]
+def _packages(stack_spec: StackSpec) -> list[str]:
+    others = [spec for name, spec in stack_spec.named.items() if name not in (*roles(), *TARGET_NAMES)]
+    return [requirement_for(spec.name, spec.version or "") for spec in others]
 
 
-def _keys(role: str, words: StackSpec, resolution: Resolution) -> Mapping[str, object]:
-    component, option = resolution.filled.recipe.components[Name(role)], resolution.chosen.get(role)
-    word = words.named.get(role, Spec(name=role, version=None))
+def _keys(role: str, stack_spec: StackSpec, resolution: Resolution) -> Mapping[str, object]:
+    component, candidate = resolution.filled.recipe.components[Name(role)], resolution.chosen.get(role)
+    spec = stack_spec.named.get(role, Spec(name=role, version=None))
     if role == "system":
         return {"image": component.image}
-    if not option:
+    if not candidate:
         return {"version": component.version}
-    if isinstance(option.supply, File):
+    if isinstance(candidate.supply, File):
         return file_keys(component) | ({"build": {"kind": "tensorflow"}} if role == "tensorflow" else {})
-    if isinstance(option.supply, Image):
+    if isinstance(candidate.supply, Image):
         return {"version": component.version, "host": True}
-    asked = _asked(word, words) | ({"group": role} if role == "gcc" else {})
-    if "pypi" in asked or (word.version and versions.named_version(word.version)):
+    asked = _requested_keys(spec, stack_spec) | ({"group": role} if role == "gcc" else {})
+    if "pypi" in asked or (spec.version and versions.named_version(spec.version)):
         return asked
-    # The lock holds the exact release, and `lock --upgrade` may move it within this one.
-    minor = ".".join(map(str, versions.numbers(option.version or "")[:2]))
+    # Write only major.minor. The lock holds the exact release, which `lock --upgrade` may then move.
+    minor = ".".join(map(str, versions.numbers(candidate.version or "")[:2]))
     return {**asked, "version": minor} if minor else asked
 
 
-def _notes(role: str, option: Candidate | None, resolution: Resolution) -> Iterator[str]:
+def _notes(role: str, candidate: Candidate | None, resolution: Resolution) -> Iterator[str]:
     component = resolution.filled.recipe.components[Name(role)]
     if role in _NOTES:
         yield _NOTES[role]
@@ -128,10 +132,10 @@ def _notes(role: str, option: Candidate | None, resolution: Resolution) -> Itera
         yield f"From PyPI{extra}."
     elif role == "tensorflow":
         yield 'Options go into `build`, as features = { xla = true }. Add patches = ["patches/NAME.patch"].'
-    elif option and isinstance(option.supply, Image):
+    elif candidate and isinstance(candidate.supply, Image):
         yield "The image's own."
-    elif option and isinstance(option.supply, File):
-        is_source = supplies().variant_of(option.supply).run
+    elif candidate and isinstance(candidate.supply, File):
+        is_source = supplies().variant_of(candidate.supply).run
         yield "Its source, which is built first." if is_source else "The URL and hash are the catalog's."
     else:
         yield "From conda-forge" + (", solved apart from what runs." if role == "gcc" else ".")

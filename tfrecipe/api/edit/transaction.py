@@ -1,4 +1,4 @@
-"""What `set`, `add` and `remove` share: an edit is tried before it is written."""
+"""Validate an edit of a recipe before writing it. `set`, `add` and `remove` share this code."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from tfrecipe.resolve.validation import grandfathered_findings
 
 @attrs.frozen(kw_only=True)
 class EditResult:
-    """`lock` is None unless locking was asked for."""
+    """Describes an edit of a recipe. `lock` is None unless locking was requested."""
 
     recipe: Path
     changed: bool
@@ -30,6 +30,7 @@ class EditResult:
 
 
 def open_editor(path: Path) -> Editor:
+    """Open a recipe for editing, or raise `InputError` if it is an installed, shipped recipe."""
     if is_installed_copy(path):
         hint = f"Run `tfrecipe init --from {path.stem}`, and edit the copy."
         raise InputError("read-only", f"{path.stem} is shipped with tfrecipe", hint)
@@ -37,11 +38,16 @@ def open_editor(path: Path) -> Editor:
 
 
 def load_edited(editor: Editor) -> Recipe:
+    """Load the recipe with the editor's unsaved changes applied."""
     return load_recipe(editor.path, editor.text())
 
 
 def dry_resolve(editor: Editor, moving: frozenset[str] = frozenset()) -> Resolution:
-    """Raises what locking would, as far as that can be known offline. The pins in `moving` are let go."""
+    """Resolve the edited recipe offline, raising the conflicts that locking would raise.
+
+    Conflicts that need the network to be seen are missed. The pins of the components in `moving` are not
+    kept.
+    """
     catalog, lock_file = catalog_of(project_of(editor.path)), lock_path_of(editor.path)
     previous = read_lock(lock_file) if lock_file.exists() else None
     excused = {finding.rule for finding in grandfathered_findings(previous, catalog, moving.__contains__)}
@@ -49,7 +55,7 @@ def dry_resolve(editor: Editor, moving: frozenset[str] = frozenset()) -> Resolut
 
 
 def commit(editor: Editor, changes: list[str], then_lock: bool, reporter: Reporter) -> EditResult:
-    """If locking fails, the recipe is as it was."""
+    """Validate the edit, lock it if requested, and then save it. A failure leaves the recipe unchanged."""
     resolution = dry_resolve(editor)
     findings = check_rules(resolution.stack, resolution.wishes.catalog, resolution.wishes.recipe.waive)
     locked = lock(load_edited(editor), reporter=reporter) if then_lock else None

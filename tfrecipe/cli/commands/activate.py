@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe activate`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe activate`, and run it."""
 
 import os
 import sys
@@ -23,22 +23,24 @@ _HOW = 'Use: eval "$(tfrecipe activate RECIPE)", or in fish: tfrecipe activate R
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe activate` to its parser."""
     options.add_recipe(parser)
     options.add_generation(parser)
     parser.add_argument("--shell", choices=SHELLS, help="by default the one that runs this command")
 
 
 def execute(arguments: Namespace) -> None:
+    """Print the shell script that activates a generation."""
     reporter = LineReporter()
-    # `shell` comes through here too, so this is the place for whatever a person should hear on entering.
-    entered = enter(arguments.recipe, arguments.generation, reporter, check_host=True)
+    # `shell` runs this command too, so warnings for a user entering the environment belong here.
+    active = enter(arguments.recipe, arguments.generation, reporter, check_host=True)
     shell = arguments.shell or _calling_shell()
     script = activation_script(
-        shell, entered.recipe.stem, entered.outside, entered.inside, entered.profile / "switched"
+        shell, active.recipe.stem, active.outside, active.inside, active.profile / "switched"
     )
     if arguments.json:
-        variables = changes(entered.outside, entered.inside)
-        print_json({"generation": entered.number, "shell": shell, "script": script, "variables": variables})
+        variables = changes(active.outside, active.inside)
+        print_json({"generation": active.number, "shell": shell, "script": script, "variables": variables})
         return
     print_script(script)
     if sys.stdout.isatty():
@@ -46,7 +48,7 @@ def execute(arguments: Namespace) -> None:
 
 
 def _calling_shell() -> str:
-    """$SHELL is the login shell, which need not be the one that the user is in."""
+    """Return the name of the parent shell. $SHELL is only a fallback, since it names the login shell."""
     names = [os.path.basename(os.environ.get("SHELL", ""))]
     with suppress(OSError):
         names.insert(0, Path(f"/proc/{os.getppid()}/comm").read_text().strip())

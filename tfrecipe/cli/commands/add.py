@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe add`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe add`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,6 +13,7 @@ tfrecipe add --conda cmake=3.27 --to tools
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe add` to its parser."""
     text = "optionally a recipe, then requirements such as 'pandas>=2'"
     parser.add_argument("words", nargs="+", metavar="RECIPE|PACKAGE", help=text)
     parser.add_argument("--conda", action="store_true", help="from conda-forge, not from PyPI")
@@ -21,7 +22,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    path, specs = stack_options.recipe_and_rest(arguments.words)
+    """Add the packages to the recipe, and print the changes."""
+    path, specs = stack_options.split_recipe_argument(arguments.words)
     with reporting() as reporter:
         result = add(path, specs, CONDA if arguments.conda else PYPI, arguments.to, arguments.lock, reporter)
     stack_options.print_edit(result, arguments.json)

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe bundle`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe bundle`, and run it."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -19,14 +19,16 @@ tfrecipe bundle lab lab.bundle --outputs --key ~/lab.key
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe bundle` to its parser."""
     options.add_recipe(parser)
     parser.add_argument("file", metavar="FILE", help="where to write it; - for standard output")
     options.add_locked(parser)
     parser.add_argument("--outputs", action="store_true", help="also what this store has built")
-    options.add_passing_on(parser)
+    options.add_sharing_options(parser)
 
 
 def execute(arguments: Namespace) -> None:
+    """Write the bundle, and print its size and hash."""
     if arguments.file == "-" and (arguments.json or sys.stdout.isatty()):
         hint = "Name a file, or pipe it elsewhere without --json."
         raise InputError("usage", "standard output cannot take the bundle", hint)

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe cache`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe cache`, and run it."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
@@ -16,25 +16,29 @@ tfrecipe cache push lab --to /srv/cache --key ~/lab.key
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe cache` to its parser."""
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     text = "Make a signing key, and print its public half."
-    making = actions.add_parser("keygen", help=text, description=text, allow_abbrev=False)
-    making.add_argument(
+    keygen_parser = actions.add_parser("keygen", help=text, description=text, allow_abbrev=False)
+    keygen_parser.add_argument(
         "file", type=Path, metavar="FILE", help="for the secret key; FILE.pub gets the public one"
     )
     text = "Send what this store has built and downloaded for a recipe."
-    pushing = actions.add_parser("push", help=text, description=text, allow_abbrev=False)
-    options.add_recipe(pushing)
+    push_parser = actions.add_parser("push", help=text, description=text, allow_abbrev=False)
+    options.add_recipe(push_parser)
     text = "a folder, or a URL that takes PUT; by default the first of `caches`"
-    pushing.add_argument("--to", metavar="CACHE", help=text)
-    pushing.add_argument("--no-downloads", action="store_true", help="only the built results")
-    pushing.add_argument("--force", action="store_true", help="also what the cache has, to mend it")
-    options.add_passing_on(pushing)
-    for action in (making, pushing):
+    push_parser.add_argument("--to", metavar="CACHE", help=text)
+    push_parser.add_argument("--no-downloads", action="store_true", help="only the built results")
+    push_parser.add_argument(
+        "--force", action="store_true", help="also send what the cache has, to repair it"
+    )
+    options.add_sharing_options(push_parser)
+    for action in (keygen_parser, push_parser):
         action.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
 
 
 def execute(arguments: Namespace) -> None:
+    """Run `cache keygen` or `cache push`."""
     (_keygen if arguments.action == "keygen" else _push)(arguments)
 
 

@@ -1,9 +1,9 @@
-"""Parses the arguments of `tfrecipe check`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe check`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfrecipe.api.check import CheckResult, check_recipe, check_words
+from tfrecipe.api.check import CheckResult, check_recipe, check_stack
 from tfrecipe.catalog.loader import catalog_of
 from tfrecipe.catalog.model import REFUSE
 from tfrecipe.cli import stack_options
@@ -20,14 +20,16 @@ tfrecipe check lab cuda=10.0   # the recipe, if it had this
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe check` to its parser."""
     text = "a recipe, or words such as tensorflow=1.8 cuda=9.1; with both, the recipe as if it had them"
     stack_options.add_stack(parser, "RECIPE|NAME=VERSION", text)
 
 
 def execute(arguments: Namespace) -> None:
-    recipe, words = stack_options.stack_in(arguments)
+    """Print the findings on a recipe or a stack, and raise `CheckError` if a rule refuses it."""
+    recipe, words = stack_options.parse_stack(arguments)
     if words and not recipe:
-        result = check_words(words, catalog_of(Path.cwd()), reporter := LineReporter())
+        result = check_stack(words, catalog_of(Path.cwd()), reporter := LineReporter())
         if own := project_recipes():
             reporter.note(
                 f"only these words were judged; for a recipe too, name it first: {format_list(own)}"

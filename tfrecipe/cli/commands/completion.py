@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe completion`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe completion`, and run it."""
 
 import shlex
 from argparse import Action, ArgumentParser, Namespace
@@ -16,7 +16,7 @@ tfrecipe completion zsh > ~/.zfunc/_tfrecipe   # a folder in $fpath
 tfrecipe completion fish > ~/.config/fish/completions/tfrecipe.fish
 """
 
-# Not `shtab.cmd`, with which bash would expand what a file's name holds.
+# `shtab.cmd` is not used, because bash would then expand special characters in file names.
 _RECIPE_FUNCTIONS = {
     "bash": """
 _tfrecipe_recipe_files() {
@@ -51,10 +51,12 @@ _BY_METAVAR = {
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe completion` to its parser."""
     parser.add_argument("shell", choices=tuple(_RECIPE_FUNCTIONS), help="the shell that will read it")
 
 
 def execute(arguments: Namespace) -> None:
+    """Print the completion script for a shell."""
     parser = parser_for(COMMANDS)
     for action in _actions(parser):
         if completer := _BY_METAVAR.get(str(action.metavar).partition("|")[0]):

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe diff`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe diff`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,12 +13,14 @@ tfrecipe diff old.lock lab
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe diff` to its parser."""
     text = "a lock or a recipe; alone, a recipe's lock is compared with what locking would give now"
     parser.add_argument("old", nargs="?", metavar="OLD", help=text)
     parser.add_argument("new", nargs="?", metavar="NEW", help="a lock or a recipe")
 
 
 def execute(arguments: Namespace) -> None:
+    """Print the differences between two locks, and what they would rebuild."""
     with reporting() as reporter:
         result = diff(arguments.old, arguments.new, reporter)
     if arguments.json:

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe doctor`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe doctor`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ _TOOLS = {"cuda": "nvcc", "cudnn": "headers", "nccl": "headers"}
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe doctor` to its parser."""
     parser.add_argument(
         "recipe", nargs="?", metavar="RECIPE", help="judge the machine against this recipe's lock"
     )
@@ -27,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Print this machine's facts and problems, and raise `CheckError` if it is unfit."""
     with reporting() as reporter:
         result = doctor(arguments.recipe, arguments.purpose, reporter)
     if not arguments.json:

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe explain`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe explain`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,10 +13,12 @@ python train.py 2>&1 | tfrecipe explain -
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe explain` to its parser."""
     parser.add_argument("log", metavar="LOG", help="a file, plain or gzipped; - is standard input")
 
 
 def execute(arguments: Namespace) -> None:
+    """Print the known causes of failure in a log, each with its fix."""
     explanation = explain(arguments.log)
     if arguments.json:
         print_json(explanation)

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe export`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe export`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,6 +16,7 @@ tfrecipe export lab --format requirements -o requirements.txt
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe export` to its parser."""
     parser.epilog = "formats:\n" + "\n".join(f"  {name:<17}{kind.summary}" for name, kind in FORMATS.items())
     options.add_recipe(parser)
     options.add_generation(parser)
@@ -30,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Export an environment to a file or to standard output."""
     output = arguments.output.absolute() if arguments.output not in (None, Path("-")) else None
     chosen = ExportOptions(output=output, group=arguments.group, base=arguments.base)
     with reporting() as reporter:

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe fetch`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe fetch`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -15,11 +15,13 @@ tfrecipe fetch tf1.8-cuda9.1 --only driver
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe fetch` to its parser."""
     options.add_recipe(parser)
     options.add_selection(parser)
 
 
 def execute(arguments: Namespace) -> None:
+    """Download a recipe's inputs, and print how much was fetched."""
     with reporting() as reporter:
         fetched = fetch(arguments.recipe, locked=arguments.locked, only=arguments.only, reporter=reporter)
     if arguments.json:

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe gc`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe gc`, and run it."""
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -24,10 +24,11 @@ _BYTES = {"": 1, "b": 1} | {
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe gc` to its parser."""
     parser.add_argument("--dry-run", action="store_true", help="only say what would be removed")
     text = "also old generations, build state and caches, last used before this: 12h, 30d, 8w; 0 for all"
     parser.add_argument("--older-than", type=_age, metavar="AGE", help=text)
-    text = "also those, oldest first, until the store takes no more than this: 500M, 20G"
+    text = "also the same things, oldest first, until the store fits in this size: 500M, 20G"
     parser.add_argument("--max-size", type=_size, metavar="SIZE", help=text)
     text = "do not spare unused files that cannot be downloaded again"
     parser.add_argument("--imported", action="store_true", help=text)
@@ -52,6 +53,7 @@ def _quantity(text: str, units: Mapping[str, int], expected: str) -> float:
 
 
 def execute(arguments: Namespace) -> None:
+    """Collect the store's garbage, and print what was or would be removed."""
     limits = Limits(
         older_than=arguments.older_than,
         max_size=arguments.max_size,

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe graph`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe graph`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -15,11 +15,13 @@ tfrecipe graph lab --format dot | dot -Tsvg -o lab.svg
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe graph` to its parser."""
     options.add_recipe(parser)
     parser.add_argument("--format", choices=FORMATS, default="tree", help="by default, a tree")
 
 
 def execute(arguments: Namespace) -> None:
+    """Print the dependency graph in the chosen format."""
     with reporting() as reporter:
         components = graph(arguments.recipe, reporter)
     if arguments.json:

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe import`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe import`, and run it."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -16,6 +16,7 @@ tfrecipe import ~/Downloads
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe import` to its parser."""
     parser.add_argument(
         "paths", nargs="+", type=Path, metavar="PATH", help="a bundle, a file, or a folder to search"
     )
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Import the bundles and then the other files, and print what was kept."""
     paths = [path.absolute() for path in arguments.paths]
     with reporting() as reporter:
         bundles = import_bundles(paths, arguments.trust, arguments.force, reporter)

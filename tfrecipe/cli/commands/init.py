@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe init`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe init`, and run it."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -21,6 +21,7 @@ tfrecipe init --from tf1.8-cuda9.1
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe init` to its parser."""
     stack_options.add_stack(parser, "NAME=VERSION", "as much as you care about, such as tensorflow=1.12")
     parser.add_argument("--from", dest="shipped", metavar="NAME", help="copy a shipped recipe, with its lock")
     parser.add_argument("--name", help="the recipe's name in ./recipes, or a path that ends in .toml")
@@ -28,6 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Write a new recipe or copy a shipped one, and print the files written."""
     catalog = catalog_of(Path.cwd())
     words = read_words(arguments.words, arguments.gpu, arguments.compute, arguments.prebuilt, catalog)
     if arguments.shipped and words:

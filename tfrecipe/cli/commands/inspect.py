@@ -1,11 +1,11 @@
-"""Parses the arguments of `tfrecipe inspect`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe inspect`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import attrs
 
-from tfrecipe.api.inspect import judge_wheel
+from tfrecipe.api.inspect import inspect_wheel
 from tfrecipe.catalog.rules import verdict_of
 from tfrecipe.cli.findings import conclude, print_findings, print_rows
 from tfrecipe.cli.progress import reporting
@@ -20,6 +20,7 @@ tfrecipe inspect op.whl --against lab
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe inspect` to its parser."""
     parser.add_argument("wheel", metavar="WHEEL", type=Path, help="a wheel or a shared library")
     parser.add_argument("--against", metavar="RECIPE", help="judge it against this recipe's stack and target")
     parser.add_argument("--host", action="store_true", help="judge it against this machine")
@@ -32,8 +33,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Print a wheel's facts, and raise `CheckError` if it will not run on the given target."""
     with reporting() as reporter:
-        wheel, findings = judge_wheel(
+        wheel, findings = inspect_wheel(
             arguments.wheel,
             against=arguments.against,
             gpus=arguments.gpu,

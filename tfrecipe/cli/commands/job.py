@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe job`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe job`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -11,11 +11,13 @@ EXAMPLES = ""
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe job` to its parser."""
     parser.add_argument("folder", metavar="FOLDER", type=Path, help="the job's folder in the store")
 
 
 def execute(arguments: Namespace) -> None:
+    """Run the Slurm job whose spec is in the given directory."""
     with reporting() as reporter:
-        outcome = run_job_spec(arguments.folder, reporter)
+        result = run_job_spec(arguments.folder, reporter)
     if arguments.json:
-        print_json(outcome)
+        print_json(result)

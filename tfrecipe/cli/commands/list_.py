@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe list`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe list`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
@@ -15,12 +15,14 @@ tfrecipe list lab
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe list` to its parser."""
     parser.add_argument(
         "recipe", nargs="?", metavar="RECIPE", help="by default every recipe that you realized"
     )
 
 
 def execute(arguments: Namespace) -> None:
+    """Print each recipe's generations and the size of the store."""
     listing = list_generations(arguments.recipe)
     if arguments.json:
         print_json(listing)

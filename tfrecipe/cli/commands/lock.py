@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe lock`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe lock`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -18,6 +18,7 @@ tfrecipe lock --check   # in CI
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe lock` to its parser."""
     parser.add_argument("recipes", nargs="*", metavar="RECIPE", help="by default, all in ./recipes")
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if a lock is stale")
     text = "let the pins of a component or package move, or without NAME all pins; repeatable"
@@ -27,7 +28,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    # In `lock --upgrade recipes/x.toml`, the word after the flag is no NAME.
+    """Lock each recipe, and raise the errors of all the failed ones together at the end."""
+    # In `lock --upgrade recipes/x.toml`, the word after the flag is a recipe and not a NAME.
     misread = [word for word in arguments.upgrade if word and word.endswith(".toml")]
     upgrade = True if misread or None in arguments.upgrade else arguments.upgrade or False
     results: list[LockResult] = []
@@ -53,12 +55,13 @@ def execute(arguments: Namespace) -> None:
         for result in results:
             print("\n  ".join([f"{display_path(result.path)}: {result.status}", *result.changes]))
     if errors:
-        raise _combined(errors, results)
+        raise _merge_errors(errors, results)
     if arguments.json:
         print_json({"locks": results})
 
 
-def _combined(errors: list[TfrecipeError], results: list[LockResult]) -> TfrecipeError:
+def _merge_errors(errors: list[TfrecipeError], results: list[LockResult]) -> TfrecipeError:
+    """Merge errors into the error with the highest exit status."""
     worst = max(errors, key=lambda error: error.exit_code)
     worst.message = "\n".join(dict.fromkeys(error.message for error in errors))
     worst.hint = "\n".join(dict.fromkeys(error.hint for error in errors if error.hint))

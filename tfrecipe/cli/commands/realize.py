@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe realize`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe realize`, and run it."""
 
 import io
 import signal
@@ -23,6 +23,7 @@ tfrecipe realize lab --on slurm
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe realize` to its parser."""
     options.add_recipe(parser)
     options.add_selection(parser)
     options.add_offline(parser)
@@ -39,6 +40,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Realize the recipe, print the result, and save a stamp so that an unchanged rerun is instant."""
     if arguments.on and signal.getsignal(signal.SIGHUP) is signal.default_int_handler:
         signal.signal(signal.SIGHUP, signal.SIG_DFL)  # a dropped connection must not cancel the jobs
     with reporting() as terminal, Recording(arguments.typed) as recording:
@@ -53,14 +55,15 @@ def execute(arguments: Namespace) -> None:
             jobs=arguments.jobs,
             on=arguments.on,
             detach=arguments.detach,
-            reporter=(witness := RecordingReporter(terminal)),
+            reporter=(recorder := RecordingReporter(terminal)),
         )
     _print(result, arguments)
-    # Of the warnings of a run that worked, nobody can tell which the next would give.
-    if recording.is_settled and not (witness.saw_work and witness.warnings):
+    # Save no stamp if this run both did work and warned.
+    # Some warnings appear only while building, and must not be replayed.
+    if recording.is_settled and not (recorder.saw_work and recorder.warnings):
         with redirect_stdout(io.StringIO()) as out:
             _print(result.repeated(), arguments)
-        err = "".join(f"warning: {warning}\n" for warning in witness.warnings)
+        err = "".join(f"warning: {warning}\n" for warning in recorder.warnings)
         recording.keep({"out": out.getvalue(), "err": err})
 
 

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe set`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe set`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -14,6 +14,7 @@ tfrecipe set cuda=9.2 tensorflow=1.11 --gpu K80
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe set` to its parser."""
     text = "optionally a recipe, then components, packages, glibc or cpu with their new versions"
     stack_options.add_stack(parser, "RECIPE|NAME=VERSION", text)
     parser.add_argument(
@@ -23,7 +24,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    recipe, words = stack_options.stack_in(arguments)
+    """Change the versions in the recipe, and print the changes."""
+    recipe, words = stack_options.parse_stack(arguments)
     if not words:
         raise InputError("usage", "nothing to set", "Write it as `tfrecipe set cuda=9.1`.")
     with reporting() as reporter:

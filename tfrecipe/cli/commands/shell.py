@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe shell`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe shell`, and run it."""
 
 import os
 import shutil
@@ -21,6 +21,7 @@ tfrecipe shell lab
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe shell` to its parser."""
     parser.usage = "%(prog)s [RECIPE] [--generation N] [--shell PROGRAM] [-- ARGUMENT ...]"
     options.add_recipe(parser)
     options.add_generation(parser)
@@ -28,13 +29,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    """Replace this process with a shell in the recipe's environment."""
     wanted = arguments.shell or os.environ.get("SHELL") or "bash"
     if not (program := shutil.which(wanted)):
         raise InputError("no-command", f"cannot find the shell '{wanted}'", "Name another with --shell.")
     kind = os.path.basename(program)
     activates = kind in INTERACTIVE and sys.stdin.isatty() and not arguments.command
-    # There `activate` gives the warnings.
-    entered = enter(
+    # An interactive shell runs `activate` on startup, which prints the warnings itself.
+    active = enter(
         arguments.recipe,
         arguments.generation,
         Reporter() if activates else LineReporter(),
@@ -43,13 +45,13 @@ def execute(arguments: Namespace) -> None:
     )
     if not activates:
         name = "".join(
-            letter if letter.isalnum() or letter in "._+- " else "?" for letter in entered.recipe.stem
+            letter if letter.isalnum() or letter in "._+- " else "?" for letter in active.recipe.stem
         )
-        exec_or_fail([program, *arguments.command], entered.inside | {"PS1": f"({name}) $ "})
-    # The user's files may change the folder, or name another store.
-    activate = ["env", f"TFRECIPE_HOME={entered.home}", sys.executable, "-P", "-m", "tfrecipe", "activate"]
-    activate += [str(entered.recipe), "--shell", kind]
+        exec_or_fail([program, *arguments.command], active.inside | {"PS1": f"({name}) $ "})
+    # Pass full paths, because the user's startup files may change directory or name another store.
+    activate = ["env", f"TFRECIPE_HOME={active.home}", sys.executable, "-P", "-m", "tfrecipe", "activate"]
+    activate += [str(active.recipe), "--shell", kind]
     if arguments.generation is not None:
-        activate += ["--generation", str(entered.number)]
-    words, variables = startup(kind, Path(tempfile.mkdtemp(prefix="tfrecipe-")), activate, entered.outside)
-    exec_or_fail([program, *words], entered.outside | variables)
+        activate += ["--generation", str(active.number)]
+    words, variables = startup(kind, Path(tempfile.mkdtemp(prefix="tfrecipe-")), activate, active.outside)
+    exec_or_fail([program, *words], active.outside | variables)

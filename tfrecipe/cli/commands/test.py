@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe test`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe test`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -17,11 +17,13 @@ srun --gres=gpu:1 tfrecipe test lab
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe test` to its parser."""
     options.add_recipe(parser)
     options.add_generation(parser)
 
 
 def execute(arguments: Namespace) -> None:
+    """Run the recipe's tests, print their results, and raise `CheckError` if any failed."""
     with reporting() as reporter:
         results = test(arguments.recipe, arguments.generation, reporter)
         if not results:

@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe verify`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe verify`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -15,11 +15,13 @@ tfrecipe verify --repair
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe verify` to its parser."""
     text = "restore them: from copies in the store, else by fetching and building again"
     parser.add_argument("--repair", action="store_true", help=text)
 
 
 def execute(arguments: Namespace) -> None:
+    """Verify or repair the store, and print each damaged file."""
     try:
         with reporting() as reporter:
             result = verify(arguments.repair, reporter)

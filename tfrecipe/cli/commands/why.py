@@ -1,4 +1,4 @@
-"""Parses the arguments of `tfrecipe why`, runs it and prints the result."""
+"""Parse the arguments of `tfrecipe why`, and run it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,11 +13,13 @@ tfrecipe why lab numpy
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `tfrecipe why` to its parser."""
     options.add_recipe(parser)
     parser.add_argument("name", metavar="NAME", help="a component, a role or a package")
 
 
 def execute(arguments: Namespace) -> None:
+    """Print why a component or package is in the lock."""
     with reporting() as reporter:
         result = why(arguments.recipe, arguments.name, reporter)
     if arguments.json:
