@@ -10,7 +10,7 @@ from tests.support.binaries import DATA
 from tests.support.lab import spawn
 from tfrecipe.diagnose.logs.matcher import explain_log
 from tfrecipe.diagnose.logs.prefilter import split_words, words_of
-from tfrecipe.diagnose.logs.rules import knowledge, names_in
+from tfrecipe.diagnose.logs.rules import load_rules, names_in
 
 CASES = tomllib.loads((DATA / "logs.toml").read_text())["case"]
 # Bazel 6.5 compiling 160 files that draw warnings, with colours, cursor movements and its commands shown.
@@ -57,7 +57,7 @@ def test_a_clean_log_gives_nothing():
 
 
 def test_every_pattern_can_be_found_and_every_text_can_be_filled():
-    for rule in knowledge().rules:
+    for rule in load_rules().rules:
         for pattern in (*rule.lines, *rule.also, *rule.without):
             line = re.sub(
                 r"\{\w+:?(\w*)\}", lambda field: SAMPLES.get(field[1], "name"), pattern.text.strip("^$")

@@ -1,1 +1,1 @@
-"""Unpacking and patching, never outside the destination."""
+"""Unpack archives and apply patches, without ever writing outside the destination."""

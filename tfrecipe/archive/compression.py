@@ -1,4 +1,4 @@
-"""Decompression in blocks of bounded size, and such blocks as a file."""
+"""Decompress data in blocks of bounded size, and read such blocks as a file."""
 
 import bz2
 import io
@@ -28,16 +28,22 @@ Blocks = Generator[bytes, None, None]
 
 
 class Decompressor(Protocol):
-    @property
-    def eof(self) -> bool: ...
+    """This is the incremental interface that the gzip, bzip2, xz and zstd decompressors share."""
 
     @property
-    def needs_input(self) -> bool: ...
+    def eof(self) -> bool:
+        """Return whether the end of the stream has been reached."""
 
     @property
-    def unused_data(self) -> bytes: ...
+    def needs_input(self) -> bool:
+        """Return whether more input is needed before there can be more output."""
 
-    def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
+    @property
+    def unused_data(self) -> bytes:
+        """Return the input that followed the end of the stream."""
+
+    def decompress(self, data: bytes, max_length: int, /) -> bytes:
+        """Take more input, and return at most `max_length` bytes of output."""
 
 
 def _zstd() -> Decompressor:
@@ -62,6 +68,7 @@ _LONGEST_HEADER = 1 << 12
 
 
 def file_blocks(descriptor: int, offset: int, length: int) -> Blocks:
+    """Yield a range of a file in blocks, without moving the descriptor's position."""
     end = offset + length
     while offset < end and (block := os.pread(descriptor, min(CHUNK, end - offset), offset)):
         offset += len(block)
@@ -69,7 +76,10 @@ def file_blocks(descriptor: int, offset: int, length: int) -> Blocks:
 
 
 def decompressed(blocks: Iterator[bytes]) -> Blocks:
-    """By the magic number, or unchanged without one. Parallel compressors write many streams in a row."""
+    """Decompress blocks by their magic number, or pass them on unchanged if they have none.
+
+    Consecutive streams, which parallel compressors write, are all read.
+    """
     data = next(blocks, b"")
     if not (decompressor := _decompressor_for(data)):
         yield data
@@ -87,6 +97,7 @@ def _decompressor_for(head: bytes) -> Decompressor | None:
 
 
 def one_stream(decompressor: Decompressor, data: bytes, more: Iterator[bytes]) -> Blocks:
+    """Decompress a single stream that begins with `data` and continues in `more`."""
     while True:
         try:
             block = decompressor.decompress(data, CHUNK)
@@ -102,7 +113,7 @@ def one_stream(decompressor: Decompressor, data: bytes, more: Iterator[bytes]) -
 
 
 def read_ahead(blocks: Blocks) -> Blocks:
-    """Make the next blocks in another thread. Decompressors release the interpreter while they work."""
+    """Produce the next blocks in another thread. Decompressors release the GIL while they work."""
     ready: queue.Queue[bytes | Exception | None] = queue.Queue(_BLOCKS_AHEAD)
     unwanted = threading.Event()
 
@@ -123,7 +134,7 @@ def read_ahead(blocks: Blocks) -> Blocks:
                 raise item
             yield item
     finally:
-        # It must be gone before its file is closed, and may be waiting for room.
+        # The thread must end before its file is closed, and it may be blocked on a full queue.
         unwanted.set()
         with suppress(queue.Empty):
             while True:
@@ -132,7 +143,7 @@ def read_ahead(blocks: Blocks) -> Blocks:
 
 
 class Stream(io.RawIOBase):
-    """Blocks as a file. Seeking back past the last read starts them anew."""
+    """Presents a generator of blocks as a file. Seeking back past the last read restarts the generator."""
 
     def __init__(self, start: Callable[[], Blocks]) -> None:
         self._start = start
@@ -143,19 +154,24 @@ class Stream(io.RawIOBase):
         self._base = self._position = 0
 
     def close(self) -> None:
+        """Close the stream and its generator."""
         with closing(self._blocks):
             super().close()
 
     def readable(self) -> bool:
+        """Return True, since the stream can always be read."""
         return True
 
     def seekable(self) -> bool:
+        """Return True, although a seek backwards may be slow."""
         return True
 
     def tell(self) -> int:
+        """Return the offset of the next byte to be read."""
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Move to an offset from the start or from the current position. SEEK_END is not supported."""
         offset += (0, self._position)[whence]
         if offset < self._base:
             self._blocks.close()
@@ -164,6 +180,7 @@ class Stream(io.RawIOBase):
         return offset
 
     def read(self, size: int = -1) -> bytes:
+        """Read up to `size` bytes, or all that remain if `size` is negative."""
         if size < 0:
             return b"".join(iter(partial(self.read, CHUNK), b""))
         while self._base + len(self._buffer) < self._position + size and self._extend():
@@ -174,7 +191,7 @@ class Stream(io.RawIOBase):
         return data
 
     def views(self, size: int) -> Iterator[memoryview]:
-        """Exactly the next `size` bytes, with no copy made."""
+        """Yield exactly the next `size` bytes, without copying them."""
         end = self._position + size
         while self._position < end:
             at = self._position - self._base

@@ -1,14 +1,14 @@
-"""What can be wrong with an archive, and the limits on what it may hold."""
+"""Define the errors of archives, and the limits on what an archive may contain."""
 
 from tfrecipe import limits
 
 
 class ArchiveError(ValueError):
-    """It is damaged, or past a limit."""
+    """An archive is damaged, or exceeds a limit."""
 
 
 class UnsafePathError(ArchiveError):
-    pass
+    """A member's name or link would leave the destination, or cannot exist on disk."""
 
 
 class TruncatedError(ArchiveError):
@@ -16,7 +16,7 @@ class TruncatedError(ArchiveError):
 
 
 class ExtractionLimit:
-    """What an archive of a given size may still expand to."""
+    """Limits how many entries and bytes an archive of a given size may expand to."""
 
     def __init__(self, archive_size: int) -> None:
         self.most_bytes = limits.EXPANSION_BYTES + limits.EXPANSION_FACTOR * archive_size
@@ -32,11 +32,13 @@ class ExtractionLimit:
         self.check_bytes(self._bytes)
 
     def check_bytes(self, size: int) -> None:
+        """Raise `ArchiveError` if an expanded size is over the limit."""
         if size > self.most_bytes:
             most = limits.format_size(self.most_bytes)
             raise ArchiveError(f"it expands to more than {most}, the limit for a file of its size")
 
 
 def check_entries(count: int) -> None:
+    """Raise `ArchiveError` if a number of entries is over the limit."""
     if count > limits.ENTRIES:
         raise ArchiveError(f"it has more than {limits.ENTRIES:,} entries, which is the limit")

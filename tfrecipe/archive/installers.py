@@ -1,4 +1,4 @@
-"""Files that hold an archive behind a header: makeself installers and Debian packages. None is ever run."""
+"""Find the archives inside makeself installers and Debian packages, without running either."""
 
 import io
 import os
@@ -11,7 +11,7 @@ _MAKESELF_HEADER_BYTES = 1 << 17
 
 
 def payloads(path: Path) -> list[tuple[int, int]] | None:
-    """The offset and length of each tar archive inside. None for a file that is no such container."""
+    """Return the offset and length of each tar archive in an installer, or None for any other file."""
     with path.open("rb") as file:
         head = file.read(_MAKESELF_HEADER_BYTES)
         if head.startswith(b"!<arch>\ndebian-binary"):
@@ -23,7 +23,7 @@ def payloads(path: Path) -> list[tuple[int, int]] | None:
 
 def _makeself_parts(head: bytes, size: int) -> list[tuple[int, int]] | None:
     sizes = re.search(rb'^filesizes="((?:\d{1,18}\b *){1,16})"', head, re.MULTILINE)
-    # Newer headers state their length in lines; older ones only use it.
+    # Newer headers set `skip` to their length in lines; older headers only pass it to `head`.
     lines = re.search(rb'^skip="(\d{1,6})"', head, re.MULTILINE) or re.search(
         rb"offset=`head -n (\d{1,6}) ", head
     )

@@ -1,4 +1,4 @@
-"""Applies an OCI image's layers to a folder that will be a build's root."""
+"""Apply an OCI image's layers to a folder that will be a build's root."""
 
 import os
 import posixpath
@@ -15,6 +15,7 @@ _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 
 
 def apply_layer(layer: Path, root: Path, name: str) -> None:
+    """Unpack a layer over `root`, and delete what its whiteout files name. `name` is for error messages."""
     writer = RootWriter(root)
     written: set[str] = set()
     with archive_errors(name), open_tar(layer, 0, layer.stat().st_size) as tar:
@@ -37,7 +38,7 @@ def apply_layer(layer: Path, root: Path, name: str) -> None:
 
 
 def _is_empty(layer: Path) -> bool:
-    """A step that changes no file leaves a layer of the end mark alone."""
+    """Return whether a layer has only tar's end mark, as an image step that changes no file leaves."""
     with layer.open("rb") as file:
         blocks = decompressed(file_blocks(file.fileno(), 0, layer.stat().st_size))
         return not next(blocks, b"").strip(b"\0")
@@ -60,9 +61,13 @@ def _remove(path: str) -> None:
 
 
 class RootWriter(TreeWriter):
-    """Follows links as a process rooted in the folder would, and lets any member replace any other."""
+    """This writer follows links as a process chrooted in the folder would.
+
+    Any member may replace any other.
+    """
 
     def folder(self, name: str) -> None:
+        """Create a folder, replacing any file or link of that name."""
         if not os.path.isdir(path := self.locate(name)) or os.path.islink(path):
             _remove(path)
             os.mkdir(path)
@@ -75,7 +80,7 @@ class RootWriter(TreeWriter):
         return parts_of(name.lstrip("/"))
 
     def _folder(self, name: str) -> str:
-        return self._made(followed(self.root, name, rooted=True))
+        return self._make_folders(followed(self.root, name, rooted=True))
 
     def _clear_for_folder(self, path: str) -> None:
         os.unlink(path)

@@ -1,4 +1,4 @@
-"""Packs a folder, with the same bytes each time."""
+"""Pack a folder reproducibly."""
 
 import gzip
 import os
@@ -32,20 +32,20 @@ def pack(folder: Path, archive: Path, archive_format: str) -> None:
         tarfile.open(mode=mode, fileobj=stream, format=tarfile.GNU_FORMAT) as tar,  # type: ignore[call-overload]
     ):
         for name, entry in walk(folder):
-            tar.add(entry.path, name, recursive=False, filter=_anonymous)
+            tar.add(entry.path, name, recursive=False, filter=_anonymize)
 
 
 def plain_member(
     name: str, kind: bytes = tarfile.REGTYPE, size: int = 0, program: bool = False, target: str = ""
 ) -> tarfile.TarInfo:
-    """A header that tells nothing of who packed it, or when."""
+    """Return a tar header that does not reveal who packed the file, or when."""
     member = tarfile.TarInfo(name)
     member.type, member.size, member.linkname, member.mtime = kind, size, target, EPOCH
     member.mode = 0o755 if program or kind != tarfile.REGTYPE else 0o644
     return member
 
 
-def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _anonymize(member: tarfile.TarInfo) -> tarfile.TarInfo:
     mode = 0o755 if member.mode & stat.S_IXUSR else 0o644
     return member.replace(mtime=EPOCH, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 

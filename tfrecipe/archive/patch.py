@@ -1,4 +1,4 @@
-"""Applies diffs. A hunk may have moved, but its context must match unless fuzz was asked for."""
+"""Apply unified diffs. A hunk may have moved, but its context must match unless fuzz is allowed."""
 
 import os
 import stat
@@ -31,7 +31,7 @@ class _PatchError(Exception):
 
 
 def apply_patch(root: Path, patch: bytes, name: str, strip: int = 1, fuzz: int = 0) -> None:
-    """Change `root` in place, or not at all."""
+    """Apply a patch to `root` in place. If any hunk fails, raise `BuildError` and change nothing."""
     tree = _Tree(root)
     try:
         diffs = parse_diffs(patch)
@@ -52,7 +52,7 @@ def apply_patch(root: Path, patch: bytes, name: str, strip: int = 1, fuzz: int =
 
 
 class _Tree:
-    """A folder with edits that are not saved yet. None stands for an absent file."""
+    """This is a folder with edits that are not saved yet. None stands for an absent file."""
 
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.realpath(root))
@@ -112,7 +112,7 @@ def _git_mode(mode: int) -> int:
     return stat.S_IFREG | (0o755 if mode & stat.S_IXUSR else 0o644)
 
 
-def _stripped(name: str | None, strip: int) -> str | None:
+def _strip_name(name: str | None, strip: int) -> str | None:
     if name is None:
         return None
     parts = name.replace("//", "/").split("/")[strip:]
@@ -120,7 +120,7 @@ def _stripped(name: str | None, strip: int) -> str | None:
 
 
 def _apply_diff(tree: _Tree, diff: FileDiff, strip: int, fuzz: int) -> None:
-    old, new = _stripped(diff.old, strip), _stripped(diff.new, strip)
+    old, new = _strip_name(diff.old, strip), _strip_name(diff.new, strip)
     if not (old or new):
         raise _PatchError(f"stripping {strip} leaves nothing of the name {diff.new or diff.old}", _STRIP)
     if diff.mode is not None and stat.S_IFMT(diff.mode) not in (stat.S_IFREG, stat.S_IFLNK):
@@ -156,11 +156,12 @@ def _first_hunk(diff: FileDiff) -> str:
 
 
 def _side(hunk: Hunk, sign: bytes) -> list[bytes]:
+    """Return a hunk's old lines for the sign "-", or its new lines for "+"."""
     return [_bare(line[1:]) for line in hunk.lines if line[:1] in (b" ", sign)]
 
 
 def _bare(line: bytes) -> bytes:
-    """Lines match whether they end in LF or CRLF."""
+    """Turn a CRLF ending into LF, so that lines match whichever they have."""
     return line[:-2] + b"\n" if line.endswith(b"\r\n") else line
 
 
@@ -177,23 +178,27 @@ def _apply_hunks(content: bytes, hunks: list[Hunk], fuzz: int, name: str) -> byt
         # The old lines may also stand elsewhere in the file, so the nearer match decides.
         if applied is not None and (exact is None or abs(applied - expected) < abs(exact - expected)):
             raise _PatchError(f"{where}: it is already applied", _REMOVE, "patch-applied")
-        options = [(hunk, exact)] if exact is not None else _loosened(bare, hunk, fuzz, expected, done)
+        options = [(hunk, exact)] if exact is not None else _fuzzy_matches(bare, hunk, fuzz, expected, done)
         fitting, at = next(iter(options), (hunk, None))
         if at is None:
             raise _PatchError(f"{where}: {_mismatch(bare, hunk, expected)}", _REMAKE)
         result += lines[done:at]
         done, drift = at, at - fitting.start
-        result += _edited(fitting, lines, at)
+        result += _new_lines(fitting, lines, at)
         done += len(_side(fitting, b"-"))
     return b"".join(result + lines[done:])
 
 
 def _context(lines: Sequence[bytes]) -> int:
+    """Count the context lines at the start of `lines`."""
     return len(list(takewhile(lambda line: line[:1] == b" ", lines)))
 
 
 def _anchors(hunk: Hunk) -> tuple[bool, bool]:
-    """Context is cut short only by the file's ends, so a lopsided hunk belongs at the start or the end."""
+    """Return whether a hunk must match at the file's start, and whether at its end.
+
+    Only the ends of a file cut context short, so uneven context shows where the hunk belongs.
+    """
     before, after = _context(hunk.lines), _context(hunk.lines[::-1])
     return before < after and hunk.start == 0, after < before
 
@@ -201,7 +206,7 @@ def _anchors(hunk: Hunk) -> tuple[bool, bool]:
 def _find(
     lines: list[bytes], hunk: Hunk, sign: bytes, expected: int, first: int, anchors: tuple[bool, bool]
 ) -> int | None:
-    """The place nearest to `expected` at which one side of the hunk stands."""
+    """Return the line nearest to `expected` at which one side of the hunk matches."""
     wanted = _side(hunk, sign)
     last = len(lines) - len(wanted)
     places = range(max(first, last if anchors[1] else 0), (min(0, last) if anchors[0] else last) + 1)
@@ -211,10 +216,10 @@ def _find(
     return min(found, key=lambda at: abs(at - expected), default=None)
 
 
-def _loosened(
+def _fuzzy_matches(
     lines: list[bytes], hunk: Hunk, fuzz: int, expected: int, first: int
 ) -> Iterator[tuple[Hunk, int | None]]:
-    """The hunk with ever less of its outer context, wherever it then fits."""
+    """Yield the hunk with less and less of its outer context, and the line where each version matches."""
     before, after = _context(hunk.lines), _context(hunk.lines[::-1])
     for ignored in range(1, min(fuzz, max(before, after)) + 1):
         head, tail = min(ignored, before), min(ignored, after)
@@ -223,8 +228,8 @@ def _loosened(
             yield shorter, at
 
 
-def _edited(hunk: Hunk, lines: list[bytes], at: int) -> Iterator[bytes]:
-    """The hunk's new side. Context keeps the file's own line endings, and added lines follow them."""
+def _new_lines(hunk: Hunk, lines: list[bytes], at: int) -> Iterator[bytes]:
+    """Yield the hunk's new lines. Context keeps the file's line endings, and added lines adopt them."""
     old = [line[1:] for line in hunk.lines if line[:1] != b"+"]
     found = lines[at : at + len(old)]
     converted = [line for line, meant in zip(found, old, strict=True) if line != meant]

@@ -1,4 +1,4 @@
-"""Where a name leads below a folder that holds links of someone else's making.
+"""Resolve names below a folder whose symbolic links are untrusted.
 
 os.path.realpath will not do: at a loop of links, or past the longest path, it leaves the rest unresolved.
 """
@@ -17,7 +17,7 @@ _NO_LINK = (errno.EINVAL, errno.ENOENT, errno.ENOTDIR)
 
 
 def parts_of(name: str) -> list[str]:
-    """Refuses a name that is absolute, climbs, or cannot be a file's."""
+    """Split a member's name into parts. Reject a name that is absolute, has `..`, or no file can have."""
     parts = [part for part in name.split("/") if part and part != "."]
     if name.startswith("/") or ".." in parts:
         raise UnsafePathError(f"{name} would land outside the destination")
@@ -40,7 +40,7 @@ def _check_length(name: str) -> None:
 
 
 def followed(root: Path | str, name: str, rooted: bool = False) -> list[str]:
-    """The parts of `name` once no link is left in it. They need not exist.
+    """Resolve the links in `name` below `root`, and return the resulting parts, which need not exist.
 
     A link that leads out is refused, unless `rooted` asks for it to be read as a process rooted there would.
     """
@@ -48,11 +48,11 @@ def followed(root: Path | str, name: str, rooted: bool = False) -> list[str]:
 
 
 def followed_by(link_target: Callable[[str], str | None], name: str, rooted: bool = False) -> list[str]:
-    """The same for a tree that need not be on a disk."""
+    """Resolve links as `followed` does, but through a callback, so that the tree need not be on disk."""
     reached: list[str] = []
-    ahead, links = name.split("/")[::-1], 0
-    while ahead:
-        if (part := ahead.pop()) in ("", "."):
+    pending, links = name.split("/")[::-1], 0
+    while pending:
+        if (part := pending.pop()) in ("", "."):
             continue
         if part != "..":
             _check_length(step := "/".join([*reached, part]))
@@ -61,7 +61,7 @@ def followed_by(link_target: Callable[[str], str | None], name: str, rooted: boo
                 continue
             if (links := links + 1) > _MAX_LINKS:
                 raise UnsafePathError(f"{name} is a loop of links")
-            ahead += target.split("/")[::-1]
+            pending += target.split("/")[::-1]
             if not target.startswith("/"):
                 continue
         if not rooted and (part != ".." or not reached):
@@ -71,6 +71,7 @@ def followed_by(link_target: Callable[[str], str | None], name: str, rooted: boo
 
 
 def link_target_at(path: str) -> str | None:
+    """Return a symbolic link's target, or None if the path is not a link."""
     try:
         return os.readlink(path)
     except OSError as error:
@@ -80,7 +81,7 @@ def link_target_at(path: str) -> str | None:
 
 
 def is_inside(path: Path | str, root: Path | str) -> bool:
-    """Whether `path`, which is spelt as lying below `root`, still does when its links are followed."""
+    """Return whether a path that is written as below `root` is still there once its links are followed."""
     try:
         followed(root, os.path.relpath(path, root))
     except UnsafePathError:

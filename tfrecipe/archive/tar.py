@@ -1,4 +1,4 @@
-"""Tar archives, read once from front to back and within the limits."""
+"""Read tar archives in one pass, within the extraction limits."""
 
 import stat
 import tarfile
@@ -18,21 +18,21 @@ _MOST_GLOBAL_HEADERS = 100
 
 @contextmanager
 def open_tar(archive: Path, offset: int, length: int) -> Iterator[tarfile.TarFile | None]:
-    """The tar archive in a part of a file, however it is compressed. None if there is something else."""
-    allowance = ExtractionLimit(length)
+    """Open the tar archive in a range of a file, however it is compressed. Yield None if it is not a tar."""
+    limit = ExtractionLimit(length)
 
     def expanded() -> Blocks:
         size = 0
         with closing(read_ahead(decompressed(file_blocks(file.fileno(), offset, length)))) as blocks:
             for block in blocks:
-                allowance.check_bytes(size := size + len(block))
+                limit.check_bytes(size := size + len(block))
                 yield block
 
     with archive.open("rb", buffering=0) as file, _TarStream(expanded) as stream:
         if not _is_tar(stream):
             yield None
             return
-        with _Tar(stream, allowance) as tar:
+        with _Tar(stream, limit) as tar:
             yield tar
         # A compressed stream's checksum is at its end, after the last member.
         while stream.read(CHUNK):
@@ -65,8 +65,8 @@ class _TarStream(Stream):
 
 
 class _Tar(tarfile.TarFile):
-    def __init__(self, stream: _TarStream, allowance: ExtractionLimit) -> None:
-        self.expanded, self._allowance = stream, allowance
+    def __init__(self, stream: _TarStream, limit: ExtractionLimit) -> None:
+        self.expanded, self._limit = stream, limit
         self._last: tarfile.TarInfo | None = None
         super().__init__(fileobj=cast("IO[bytes]", stream), encoding="utf-8")
 
@@ -89,7 +89,7 @@ class _Tar(tarfile.TarFile):
         if member and member is not self._last:
             if self.offset <= member.offset:
                 raise ArchiveError("an entry has a negative size")
-            self._allowance.take(member.size)
+            self._limit.take(member.size)
         self._last = member
         return member
 
@@ -102,7 +102,7 @@ class _Tar(tarfile.TarFile):
 
 
 def write_member(tar: tarfile.TarFile, member: tarfile.TarInfo, writer: TreeWriter) -> None:
-    """Devices and pipes are left out."""
+    """Write one member through `writer`. Devices and pipes are skipped."""
     if member.isfile():
         executable = bool(member.mode & stat.S_IXUSR)
         if isinstance(tar, _Tar) and not member.issparse():

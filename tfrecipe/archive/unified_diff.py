@@ -1,4 +1,4 @@
-"""Reads unified diffs, plain or in git's format."""
+"""Parse unified diffs, plain or in git's format."""
 
 import codecs
 import os
@@ -12,11 +12,13 @@ _ESCAPES = bytes.maketrans(b"abtnvfr", b"\a\b\t\n\v\f\r")
 
 
 class DiffError(ValueError):
-    pass
+    """A diff is malformed, or has binary changes."""
 
 
 @attrs.frozen
 class Hunk:
+    """A hunk is one `@@` section of a diff."""
+
     header: str
     # Where the old lines begin, counted from 0.
     start: int
@@ -26,7 +28,10 @@ class Hunk:
 
 @attrs.define
 class FileDiff:
-    """`old` is None for a new file and `new` for a deleted one. Names still have their a/ and b/."""
+    """Holds a diff's changes to one file.
+
+    `old` is None for a new file, and `new` is None for a deleted file. Names still have their a/ and b/.
+    """
 
     old: str | None
     new: str | None
@@ -37,23 +42,26 @@ class FileDiff:
 
 
 def normalized(patch: bytes) -> bytes:
-    """Undo what an editor or a checkout did to the whole file, so that it hashes and applies the same."""
+    """Undo an editor's or a checkout's changes of encoding and line endings.
+
+    The patch then hashes and applies the same everywhere.
+    """
     if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         patch = patch.decode("utf-16", "replace").encode()
     patch = patch.removeprefix(codecs.BOM_UTF8)
-    # A diff of a CRLF file has CRs in its hunks only. One in a header means that all lines were converted.
+    # A diff of a CRLF file has CRs in its hunks only. A CR in a header means all lines were converted.
     if re.search(rb"^(diff |\+\+\+ ).*\r$", patch, re.MULTILINE):
         patch = patch.replace(b"\r\n", b"\n")
     return patch if patch.endswith(b"\n") else patch + b"\n"
 
 
 def split_lines(data: bytes) -> list[bytes]:
-    """Unlike `splitlines`, this takes a lone CR for content, as diff does."""
+    """Split at LF, keeping the endings. Unlike `splitlines`, treat a lone CR as content, as diff does."""
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
 def parse_diffs(patch: bytes) -> list[FileDiff]:
-    """Text around the diffs, such as a mail's headers, is passed over."""
+    """Parse a patch into one diff per file. Surrounding text, such as mail headers, is skipped."""
     lines = split_lines(normalized(patch))
     diffs: list[FileDiff] = []
     in_git_header = False
@@ -85,7 +93,7 @@ def parse_diffs(patch: bytes) -> list[FileDiff]:
 
 
 def _read_git_header(line: bytes, diff: FileDiff) -> bool:
-    """Returns False at the first line that is no longer part of the header."""
+    """Apply one line of git's extended header to `diff`. Return False if the line is not part of it."""
     if found := re.fullmatch(rb"(new file|new|deleted file|old) mode ([0-7]{1,6})", line):
         if found[1] == b"new file":
             diff.old = None
@@ -97,7 +105,7 @@ def _read_git_header(line: bytes, diff: FileDiff) -> bool:
         diff.moved, diff.copied = found[1] == b"rename", found[1] == b"copy"
         side = "old" if found[2] == b"from" else "new"
         # These lines lack the a/ that `strip` expects, and the first line is ambiguous for names with spaces.
-        name, first_line_name = _unquoted(found[3]), getattr(diff, side) or ""
+        name, first_line_name = _unquote(found[3]), getattr(diff, side) or ""
         setattr(diff, side, name if first_line_name == name else f"a/{name}")
     else:
         return line.startswith((b"index ", b"similarity ", b"dissimilarity "))
@@ -106,7 +114,7 @@ def _read_git_header(line: bytes, diff: FileDiff) -> bool:
 
 def _git_names(names: bytes) -> tuple[str, str]:
     if found := re.fullmatch(b"(%s|[^ ]+) (%s|[^ ]+)" % (_QUOTED, _QUOTED), names):
-        return _unquoted(found[1]), _unquoted(found[2])
+        return _unquote(found[1]), _unquote(found[2])
     # Names with spaces: they are equally long unless the file moves, and then later lines give them.
     half = len(names) // 2
     return os.fsdecode(names[:half]), os.fsdecode(names[half + 1 :])
@@ -122,16 +130,16 @@ def _header_name(header: bytes) -> str | None:
         minutes = int(absent[2]) * 60 + int(absent[3]) - (1440 if absent[1].startswith(b"1969") else 0)
         if minutes == int(absent[4] + b"1") * (int(absent[5]) * 60 + int(absent[6])):
             return None
-    return None if name.rstrip() == b"/dev/null" else _unquoted(name.rstrip())
+    return None if name.rstrip() == b"/dev/null" else _unquote(name.rstrip())
 
 
-def _unquoted(name: bytes) -> str:
+def _unquote(name: bytes) -> str:
     if re.fullmatch(_QUOTED, name):
-        name = re.sub(rb"\\([0-3][0-7]{2}|.)", _unescaped, name[1:-1])
+        name = re.sub(rb"\\([0-3][0-7]{2}|.)", _unescape, name[1:-1])
     return os.fsdecode(name)
 
 
-def _unescaped(escape: re.Match[bytes]) -> bytes:
+def _unescape(escape: re.Match[bytes]) -> bytes:
     return bytes([int(escape[1], 8)]) if len(escape[1]) == 3 else escape[1].translate(_ESCAPES)
 
 

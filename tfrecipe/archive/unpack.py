@@ -1,4 +1,4 @@
-"""Archives, recognised by content: zip, tar (plain, gzip, bzip2, xz or zstd), and installers."""
+"""Unpack zip files, tar files (plain, gzip, bzip2, xz or zstd) and installers, recognised by content."""
 
 import tarfile
 from collections.abc import Callable, Iterator
@@ -23,7 +23,10 @@ def unpack(
     strip: bool = True,
     writing: Callable[[Path], TreeWriter] = TreeWriter,
 ) -> bool:
-    """Unpack into an empty folder, less a single top folder. Returns False for a file that is no archive."""
+    """Unpack into an empty folder, and return False if the file is not an archive.
+
+    With `strip`, a single top folder is replaced by its contents.
+    """
     with archive_errors(name):
         if _is_zip(archive):
             unpack_zip(archive, writing(destination))
@@ -44,6 +47,7 @@ def unpack(
 
 @contextmanager
 def archive_errors(name: str) -> Iterator[None]:
+    """Turn an archive error in the block into a `FetchError` that names the file."""
     try:
         yield
     except (ArchiveError, tarfile.TarError) as error:
@@ -52,7 +56,10 @@ def archive_errors(name: str) -> Iterator[None]:
 
 
 def _is_zip(archive: Path) -> bool:
-    """Bazel's installer is a script followed by a zip file. Bazel itself has one too, and stays whole."""
+    """Return whether to unpack a file as a zip, which includes Bazel's installer script.
+
+    The Bazel binary also ends in a zip file, but must stay whole.
+    """
     with archive.open("rb") as file:
         magic = file.read(4)
     if magic.startswith(b"#!"):

@@ -1,4 +1,4 @@
-"""Writes an archive's members below one folder, and nowhere else."""
+"""Write an archive's members below one folder, and nowhere else."""
 
 import os
 from collections.abc import Iterable
@@ -16,30 +16,37 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def check_link(name: str, target: str) -> None:
+    """Raise `UnsafePathError` if a link's target is empty, is too long or contains NUL."""
     if "\0" in target or not 0 < len(os.fsencode(target)) <= LONGEST_LINK:
         raise UnsafePathError(f"the link {name} has a target that no link can have")
 
 
 class TreeWriter:
-    """Of a member's mode it keeps the executable bit. Links may point anywhere, but none is followed out."""
+    """Writes files below a root, keeping only the executable bit of each mode.
 
-    # Of a file, and of a program.
+    Links may point anywhere, but are never followed out of the root.
+    """
+
+    # The modes of an ordinary file and of an executable.
     MODES = (0o644, 0o755)
 
     def __init__(self, root: Path) -> None:
         root.mkdir(parents=True, exist_ok=True)
         self.root = os.path.realpath(root)
-        # Folders reached through no link. None is ever replaced, so they need no second look.
+        # Folders reached through no link. They are never replaced, so they need not be checked again.
         self._plain = {"": self.root}
         self._folders_made = 0
 
     def folder(self, name: str) -> None:
+        """Create a folder and any missing parents."""
         self._folder("/".join(self._parts(name)))
 
     def file(self, name: str, content: IO[bytes], executable: bool) -> None:
+        """Write a file from an open stream."""
         self.write(name, iter(partial(content.read, CHUNK), b""), executable)
 
     def write(self, name: str, blocks: Iterable[bytes | memoryview], executable: bool) -> None:
+        """Write a file from blocks, replacing any file or link of that name."""
         try:
             descriptor = os.open(self.locate(name), _NEW_FILE, 0o600)
         except FileExistsError:
@@ -51,16 +58,18 @@ class TreeWriter:
 
     def _fill(self, descriptor: int, blocks: Iterable[bytes | memoryview], executable: bool) -> None:
         for block in blocks:
-            # A disk that is nearly full takes a part, and complains only of the next.
+            # On a nearly full disk a write may be partial, and only the next write fails.
             while block:
                 block = block[os.write(descriptor, block) :]
         os.fchmod(descriptor, self.MODES[executable])
 
     def symlink(self, name: str, target: str) -> None:
+        """Create a symbolic link, replacing any file or link of that name."""
         check_link(name, target)
         os.symlink(target, self._vacated(name))
 
     def hard_link(self, name: str, original: str) -> None:
+        """Give an earlier member, `original`, a second name."""
         source, path = self.locate(original), self.locate(name)
         if source == path:
             return
@@ -72,13 +81,14 @@ class TreeWriter:
             raise UnsafePathError(f"{name} is a hard link to {original}, which is no file of the archive")
 
     def locate(self, name: str) -> str:
-        """Where a member belongs. Its folder is made; its last part is not followed."""
+        """Return a member's path, creating its parent folders. A link in the last part is not followed."""
         parts = self._parts(name)
         if not parts:
             raise UnsafePathError("a file has no name")
         return f"{self._folder('/'.join(parts[:-1]))}/{parts[-1]}"
 
     def _vacated(self, name: str) -> str:
+        """Return a member's path, after removing any file or link that is there."""
         path = self.locate(name)
         try:
             os.unlink(path)
@@ -95,17 +105,17 @@ class TreeWriter:
         if path := self._plain.get(name):
             return path
         parts = followed_by(self._link_target, name)
-        path = self._made(parts)
+        path = self._make_folders(parts)
         self._plain["/".join(parts)] = path
         return path
 
     def _link_target(self, name: str) -> str | None:
         return None if name in self._plain else link_target_at(f"{self.root}/{name}")
 
-    def _made(self, parts: list[str]) -> str:
+    def _make_folders(self, parts: list[str]) -> str:
         path = "/".join([self.root, *parts])
         if not os.path.isdir(path):
-            self._made(parts[:-1])
+            self._make_folders(parts[:-1])
             if os.path.lexists(path):
                 self._clear_for_folder(path)
             os.mkdir(path)

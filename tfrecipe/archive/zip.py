@@ -1,4 +1,7 @@
-"""Zip files within the limits. zipfile reads the listing; its members it reads slowly, and some unbounded."""
+"""Read zip files within the extraction limits.
+
+`zipfile` reads only the listing, because it reads members slowly, and some without a memory bound.
+"""
 
 import io
 import os
@@ -27,15 +30,16 @@ _ZIP_ZSTANDARD = 93
 
 @contextmanager
 def open_zip(archive: Path) -> Iterator["Zip"]:
-    with _Listed(io.FileIO(archive)) as file, Zip(file) as zipped:
-        allowance = ExtractionLimit(os.fstat(file.fileno()).st_size)
+    """Open a zip file, after checking its declared sizes against the extraction limits."""
+    with _ListingLimitedFile(io.FileIO(archive)) as file, Zip(file) as zipped:
+        limit = ExtractionLimit(os.fstat(file.fileno()).st_size)
         for member in zipped.infolist():
-            allowance.take(member.file_size)
+            limit.take(member.file_size)
         yield zipped
 
 
-class _Listed(io.BufferedReader):
-    """zipfile takes the whole listing in one read, and then makes an object of each entry."""
+class _ListingLimitedFile(io.BufferedReader):
+    """This file limits the size of the listing, which `zipfile` reads at once and turns into objects."""
 
     def read(self, size: int | None = -1) -> bytes:
         if (size or 0) > limits.ZIP_LISTING_BYTES:
@@ -48,6 +52,8 @@ class _Listed(io.BufferedReader):
 
 
 class Zip(zipfile.ZipFile):
+    """This read-only `ZipFile` decompresses its members in blocks of bounded size."""
+
     def __init__(self, file: IO[bytes]) -> None:
         try:
             super().__init__(file)
@@ -58,18 +64,20 @@ class Zip(zipfile.ZipFile):
         self._descriptor = file.fileno()
 
     def open(self, name: str | zipfile.ZipInfo, *_: Any, **__: Any) -> IO[bytes]:
+        """Open a member for reading. Any further arguments are ignored."""
         member = self.getinfo(name) if isinstance(name, str) else name
         return cast("IO[bytes]", compression.Stream(partial(self.blocks, member)))
 
     def blocks(self, member: zipfile.ZipInfo) -> Blocks:
+        """Return a member's content as blocks. A large member is decompressed ahead in another thread."""
         blocks = member_blocks(self._descriptor, member)
         return compression.read_ahead(blocks) if member.file_size > 2 * CHUNK else blocks
 
 
 def member_blocks(descriptor: int, member: zipfile.ZipInfo) -> Blocks:
-    """The last block comes only once the checksum has been found right."""
+    """Yield a member's content. The last block is held back until the checksum has been verified."""
     checksum = length = 0
-    for block in _expanded(descriptor, member) if member.file_size else ():
+    for block in _decompress_member(descriptor, member) if member.file_size else ():
         checksum, length = isal_zlib.crc32(block, checksum), length + len(block)
         if length >= member.file_size and (checksum, length) != (member.CRC, member.file_size):
             break
@@ -79,6 +87,7 @@ def member_blocks(descriptor: int, member: zipfile.ZipInfo) -> Blocks:
 
 
 def data_offset(descriptor: int, member: zipfile.ZipInfo) -> int:
+    """Return the offset at which a member's compressed data begins."""
     is_placed = 0 <= member.header_offset < 1 << 62
     header = os.pread(descriptor, _LOCAL_HEADER.size, member.header_offset) if is_placed else b""
     if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
@@ -86,7 +95,7 @@ def data_offset(descriptor: int, member: zipfile.ZipInfo) -> int:
     return member.header_offset + len(header) + int(sum(_LOCAL_HEADER.unpack(header)[1:]))
 
 
-def _expanded(descriptor: int, member: zipfile.ZipInfo) -> Iterator[bytes]:
+def _decompress_member(descriptor: int, member: zipfile.ZipInfo) -> Iterator[bytes]:
     if member.flag_bits & _ENCRYPTED:
         raise ArchiveError(f"{member.filename} is encrypted")
     stored = compression.file_blocks(descriptor, data_offset(descriptor, member), member.compress_size)
@@ -107,6 +116,7 @@ def _expanded(descriptor: int, member: zipfile.ZipInfo) -> Iterator[bytes]:
 
 
 def unpack_zip(archive: Path, writer: TreeWriter) -> None:
+    """Write a zip file's members through `writer`, except for the `__MACOSX` folder."""
     with open_zip(archive) as zipped:
         for member in zipped.infolist():
             name, mode = _name(member), member.external_attr >> 16

@@ -1,1 +1,1 @@
-"""Readers of wheels, logs and the host, which say what is wrong and how to fix it."""
+"""Examine wheels, logs and the host, to say what is wrong and how to fix it."""

@@ -1,1 +1,1 @@
-"""Environments: assembled from a plan's results, kept as generations, and tested."""
+"""Assemble environments from a plan's results, keep them as generations, and test them."""

@@ -1,4 +1,4 @@
-"""The variables that put an environment to use."""
+"""Work out the variables that activate an environment."""
 
 import os
 from collections.abc import Mapping
@@ -25,29 +25,32 @@ BYTECODE = "PYTHONPYCACHEPREFIX"
 
 @attrs.frozen(kw_only=True)
 class Activation:
-    """Nothing in it depends on the host."""
+    """An activation lists the variables to unset, set and prepend to. None of it depends on the host."""
 
     unset: tuple[str, ...] = ()
     variables: dict[str, str]
     prepend: dict[str, tuple[str, ...]]
     # The folder that holds nvvm/libdevice.
     libdevice: str = ""
-    # Goes at the end of the library path, where there is no driver.
+    # Folders for the end of the library path, on a host that has no driver.
     stub: tuple[str, ...] = ()
-    # It has a CUDA of its own, so any other is kept out.
+    # Whether the environment has its own CUDA, so that any other must be kept out.
     cuda: bool = False
 
     @property
     def xla_flag(self) -> str:
-        """Goes after the user's flags, because of two equal ones the later counts."""
+        """Return the flag that points XLA at libdevice, or an empty string.
+
+        It goes after the user's flags, because XLA takes the last of a repeated flag.
+        """
         return self.libdevice and data_flag(self.libdevice)
 
     def applied_to(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """On this host, and in place of any environment that is active in `inherited`."""
+        """Return `inherited` with this environment activated for this host, replacing any other."""
         return applied(inherited, **attrs.asdict(self))
 
     def moved(self, old: Path, new: Path) -> "Activation":
-        """For the same environment, reached by another path."""
+        """Return the activation for the same environment, reached by another path."""
 
         def move(value: str) -> str:
             return value.replace(str(old), str(new))
@@ -62,6 +65,7 @@ class Activation:
 
 
 def activation_of(assembly: "Assembly", asked: Environment) -> Activation:
+    """Work out an assembled environment's activation, including the variables that the recipe sets."""
     roots, deps, python = assembly.roots(), str(assembly.path / "deps"), assembly.python
     site = assembly.path / assembly.python_prefix / site_folder(python.minor) if python else None
     wheel_libraries = [str(folder) for folder in cuda.wheel_folders(site, "lib")]
@@ -102,7 +106,10 @@ def activation_of(assembly: "Assembly", asked: Environment) -> Activation:
 
 
 def _bytecode(python: str, cache: Path) -> dict[str, str]:
-    """Environments are read-only, so bytecode goes elsewhere, or where Python cannot do that, nowhere."""
+    """Return the variables that keep bytecode out of the read-only environment.
+
+    Python before 3.8 cannot write it elsewhere, and so writes none.
+    """
     if numbers(python) < (3, 8):
         return {"PYTHONDONTWRITEBYTECODE": "1"}
     return {BYTECODE: str(cache / str(os.getuid()))}

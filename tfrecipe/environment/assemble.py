@@ -1,4 +1,4 @@
-"""Assembles an environment: one prefix that names its own place and no path of the sandbox.
+"""Assemble an environment: one prefix whose files name its own path, and no path of the sandbox.
 
 bin/, lib/, ...   the main group's conda packages, and every Python package
 groups/GROUP/     the conda packages of each other group
@@ -37,7 +37,7 @@ _READ_ONLY = """\
 Error=tfrecipe's environments are read-only. Add the package to the recipe, or make a
  virtualenv on top: python -m venv --system-site-packages FOLDER
 """
-# Without one, the next pip on PATH would install into some other Python, and say nothing.
+# Without this script, the next pip on PATH would silently install into some other Python.
 _NO_PIP = """\
 #!/bin/sh
 echo "error: this environment is read-only, and has no pip." >&2
@@ -47,6 +47,8 @@ exit 1
 
 
 class Assembly:
+    """An assembly merges a plan's results into one store entry, the environment."""
+
     def __init__(self, plan: Plan, store: Store) -> None:
         self.store = store
         self._lock = plan.lock
@@ -66,11 +68,12 @@ class Assembly:
             room_left(str(self.path / folder))
 
     def make(self) -> None:
+        """Assemble the environment unless the store has it, and keep a copy of its lock."""
         self.store.make(self.entry, self._fill, {"inputs": self.inputs})
         keep_lock(self._lock, self.store)
 
     def roots(self) -> list[Root]:
-        """Each component where the environment has it."""
+        """List the components, each at its path in the environment."""
         roots = []
         for step in self.steps:
             prefix = self._prefix_of(step)
@@ -80,30 +83,30 @@ class Assembly:
 
     @property
     def python_prefix(self) -> str:
-        """Where Python packages go: into conda's Python, or into a virtualenv at the top."""
+        """Return the subfolder for Python packages: conda's prefix, or the top for a virtualenv."""
         return (self._interpreter and self._prefix_of(self._interpreter)) or ""
 
     def _prefix_of(self, step: Step) -> str | None:
-        """The folder that a component is merged into. None for one that stays by itself."""
+        """Return the folder that a component is merged into, or None if the component stays separate."""
         if isinstance(step.node.source, CondaPin):
             return "" if step.node.group == MAIN_GROUP else f"groups/{step.node.group}"
         return self.python_prefix if isinstance(step.node.source, PypiPin) else None
 
-    def _fill(self, draft: StagingDir) -> None:
+    def _fill(self, staging: StagingDir) -> None:
         with self.store.reporter.task("assemble", "the environment"):
-            (draft.path / "deps").mkdir()
+            (staging.path / "deps").mkdir()
             # Python packages lie over conda's, and built wheels over both.
             for step in sorted(self.steps, key=lambda step: not isinstance(step.node.source, CondaPin)):
-                self._add(step, draft)
+                self._add(step, staging)
             if self.python:
-                self._add_python(self.python, draft)
+                self._add_python(self.python, staging)
             for step in self.steps:
                 if step.node.role == "cuda" and (prefix := self._prefix_of(step)) is not None:
-                    cuda.link_libdevice(draft.path / prefix)
-            libcuda.provide(draft.path, self._entries())
+                    cuda.link_libdevice(staging.path / prefix)
+            libcuda.provide(staging.path, self._entries())
 
     def _entries(self) -> dict[Entry, bool]:
-        """All that it is made of, and whether each is NVIDIA's."""
+        """Map each entry in the environment to whether it is NVIDIA's."""
         entries = {step.entry: step.node.role in NVIDIA_ROLES for step in self.steps if not step.found}
         return entries | dict.fromkeys(self._built_wheels(), False)
 
@@ -113,61 +116,64 @@ class Assembly:
         minor = self.python.minor
         return [wheel for step in self.steps for wheel in installed_wheels_of(step.entry, minor, self.store)]
 
-    def _add(self, step: Step, draft: StagingDir) -> None:
-        link, prefix = draft.path / "deps" / step.name, self._prefix_of(step)
+    def _add(self, step: Step, staging: StagingDir) -> None:
+        link, prefix = staging.path / "deps" / step.name, self._prefix_of(step)
         if step.found:
             link.symlink_to(step.found.prefix)
         elif prefix is None:
-            place(step.entry, draft, f"deps/{step.name}", self._moves())
-            self._warn_of_absent_needs(step)
+            place(step.entry, staging, f"deps/{step.name}", self._moves())
+            self._warn_of_missing_dependencies(step)
         else:
             own = (
                 {f"{DEPS}/{step.name}": str(self.path / prefix)}
                 if isinstance(step.node.source, CondaPin)
                 else {}
             )
-            overlay(step.entry, draft, prefix, own | self._moves())
+            overlay(step.entry, staging, prefix, own | self._moves())
             link.symlink_to(Path("..", prefix))
 
     def _moves(self) -> dict[str, str]:
         return {DEPS: str(self.path / "deps")}
 
-    def _add_python(self, python: Python, draft: StagingDir) -> None:
+    def _add_python(self, python: Python, staging: StagingDir) -> None:
         for wheel in self._built_wheels():
-            overlay(wheel, draft, self.python_prefix, self._moves())
+            overlay(wheel, staging, self.python_prefix, self._moves())
         assert self._interpreter
         if not isinstance(self._interpreter.node.source, CondaPin):
-            self._add_virtualenv(self._interpreter, python, draft)
-        elif (library := draft.path / self.python_prefix / f"lib/python{python.minor}").is_dir():
+            self._add_virtualenv(self._interpreter, python, staging)
+        elif (library := staging.path / self.python_prefix / f"lib/python{python.minor}").is_dir():
             (library / "EXTERNALLY-MANAGED").unlink(missing_ok=True)
             (library / "EXTERNALLY-MANAGED").write_text(_READ_ONLY)
-        for script in (draft.path / self.python_prefix).glob("bin/*"):
+        for script in (staging.path / self.python_prefix).glob("bin/*"):
             if script.is_file() and not script.is_symlink():
                 _bind_to_python(script, self.path / self.python_prefix / "bin")
         for name in ("pip", f"pip{python.minor[0]}"):
-            if not os.path.lexists(pip := draft.path / self.python_prefix / "bin" / name):
+            if not os.path.lexists(pip := staging.path / self.python_prefix / "bin" / name):
                 pip.write_text(_NO_PIP)
                 pip.chmod(0o755)
 
-    def _add_virtualenv(self, step: Step, python: Python, draft: StagingDir) -> None:
-        """For an interpreter of the host's, or one built from source."""
+    def _add_virtualenv(self, step: Step, python: Python, staging: StagingDir) -> None:
+        """Create a virtualenv for an interpreter that is the host's, or was built from source."""
         own = self.path / f"deps/{step.name}/bin/python{python.minor}"
         program = step.found.program.resolve() if step.found and step.found.program else own
-        (draft.path / "bin").mkdir(exist_ok=True)
+        (staging.path / "bin").mkdir(exist_ok=True)
         for name in ("python", f"python{python.minor[0]}", f"python{python.minor}"):
-            (draft.path / "bin" / name).unlink(missing_ok=True)
-            (draft.path / "bin" / name).symlink_to(program)
-        (draft.path / "pyvenv.cfg").write_bytes(
+            (staging.path / "bin" / name).unlink(missing_ok=True)
+            (staging.path / "bin" / name).symlink_to(program)
+        (staging.path / "pyvenv.cfg").write_bytes(
             os.fsencode(f"home = {program.parent}\ninclude-system-site-packages = false\n")
         )
         if python.minor.startswith("2."):  # which knows no pyvenv.cfg
-            (draft.path / "site").mkdir()
-            (draft.path / "site/sitecustomize.py").write_text(
+            (staging.path / "site").mkdir()
+            (staging.path / "site/sitecustomize.py").write_text(
                 site_script([str(self.path / site_folder(python.minor))])
             )
 
-    def _warn_of_absent_needs(self, step: Step) -> None:
-        """Links and scripts only: a compiled file often names a need in nothing but its debugging data."""
+    def _warn_of_missing_dependencies(self, step: Step) -> None:
+        """Warn of links and scripts that refer to a component which the environment lacks.
+
+        Compiled files are skipped, because they often name a dependency only in their debugging data.
+        """
         held = {other.name for other in self.steps}
         absent = {}
         for name, item in step.entry.manifest.items():
@@ -183,12 +189,13 @@ class Assembly:
 
 
 def _script(path: Path) -> bytes:
+    """Return a script's content after the `#!`, or nothing for any other file."""
     with path.open("rb") as file:
         return file.read() if file.read(2) == b"#!" else b""
 
 
 def _bind_to_python(script: Path, folder: Path) -> None:
-    """So that a script called by its full path, with no PATH set up, still gets its own Python."""
+    """Point a script's shebang at the environment's Python, so that it works with no PATH set up."""
     first, _, rest = _script(script).partition(b"\n")
     found = re.fullmatch(rb" ?(?:/usr/bin/env |%s/)(python[\d.]*)\s*" % re.escape(os.fsencode(folder)), first)
     if not found or not os.path.lexists(script.with_name(found[1].decode())):
@@ -197,6 +204,7 @@ def _bind_to_python(script: Path, folder: Path) -> None:
 
 
 def shebang(python: str) -> bytes:
+    """Return a shebang for an interpreter, going through sh if its path is too long or has whitespace."""
     line = os.fsencode(f"#!{python}\n")
     if len(line) > _LONGEST_SHEBANG or re.search(r"\s", python):
         # To sh, the second line runs Python. To Python it is a comment, so a docstring may follow.

@@ -1,4 +1,4 @@
-"""Where an environment has its CUDA."""
+"""Locate an environment's CUDA."""
 
 import os
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tfrecipe.prefix.search_paths import Root
 
-# With which a user's profile points at a toolkit.
+# The variables with which a user's shell profile may point at a toolkit.
 VARIABLES = ("CUDA_DIR", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_HOME", "CUDNN_PATH", "NCCL_HOME")
 
 
 def link_libdevice(prefix: Path) -> None:
-    """conda-forge's cudatoolkit has it in lib, and XLA looks in nvvm/libdevice."""
+    """Link libdevice into nvvm/libdevice, where XLA looks. conda-forge's cudatoolkit has it in lib."""
     for file in prefix.glob("lib/libdevice*.bc"):
         link = prefix / "nvvm/libdevice" / file.name
         if not os.path.lexists(link):
@@ -20,11 +20,12 @@ def link_libdevice(prefix: Path) -> None:
 
 
 def wheel_folders(site: Path | None, name: str) -> list[Path]:
-    """Each of NVIDIA's wheels is a small prefix."""
+    """List the subfolder `name` of each installed NVIDIA wheel. Each such wheel is a small prefix."""
     return sorted(filter(Path.is_dir, site.glob(f"nvidia/*/{name}"))) if site else []
 
 
 def libdevice_home(roots: Sequence[Root], site: Path | None) -> Path | None:
+    """Return the first toolkit or NVIDIA wheel folder that has nvvm/libdevice, if any."""
     homes = [root.path for root in roots if root.node.role == "cuda"]
     homes += [folder.parent for folder in wheel_folders(site, "nvvm")]
     return next((home for home in homes if (home / "nvvm/libdevice").is_dir()), None)

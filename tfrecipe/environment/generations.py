@@ -1,4 +1,4 @@
-"""A recipe's numbered environments. `current` points at the one in use, and moves atomically.
+"""Keep a recipe's numbered environments. `current` points at the generation in use, and moves atomically.
 
 N/generation.json   what it is; written last
 N/env               the environment
@@ -34,6 +34,8 @@ LINK, LAUNCHER, SPARE = "env", "run", "spare.json"
 
 @attrs.frozen(kw_only=True)
 class Generation:
+    """A generation records an environment, with its activation and its tests."""
+
     # A hash of the lock that it was made from.
     lock: str
     environment: Path
@@ -42,71 +44,86 @@ class Generation:
 
 
 def lock_hash(lock: Lock) -> str:
+    """Return the hash that names a lock's snapshot in the store."""
     return hash_value(unstructure(lock))
 
 
 def keep_lock(lock: Lock, store: Store) -> None:
-    """Exports describe a generation, whatever has become of the recipe's lock since."""
+    """Save a snapshot of a lock, so that exports can describe a generation after the lock changes."""
     if not (snapshot := store.snapshot(lock_hash(lock))).exists():
         store.write(snapshot, lock_text(lock).encode())
 
 
 def kept_lock(generation: Generation, store: Store) -> Lock | None:
+    """Read the snapshot of the lock that a generation was made from, or return None if it is gone."""
     snapshot = store.snapshot(generation.lock)
     return read_lock(snapshot) if snapshot.exists() else None
 
 
 def read_generation(folder: Path) -> Generation:
+    """Read the generation.json in a generation's folder."""
     return converter.structure(json.loads((folder / DESCRIPTION).read_bytes()), Generation)
 
 
 def generation_folders(profile: Path) -> list[Path]:
+    """List a profile's completely written generations, oldest first."""
     folders = [folder for folder in children(profile) if folder.name.isdigit()]
     complete = [folder for folder in folders if folder / DESCRIPTION in children(folder)]
     return sorted(complete, key=lambda folder: int(folder.name))
 
 
 def current_in(profile: Path) -> int | None:
+    """Return the number of a profile's current generation, or None if it has none."""
     return int(os.readlink(profile / CURRENT)) if (profile / CURRENT).is_symlink() else None
 
 
 def token_of(folder: Path) -> str:
-    """What a process holds to keep a generation from being collected."""
+    """Return the token that a process holds to protect a generation from `gc`."""
     return "/".join(folder.parts[-3:])
 
 
 class Generations:
+    """Lists, adds and switches the generations of one profile."""
+
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
 
     def numbers(self) -> list[int]:
+        """List the generations' numbers in ascending order."""
         return [int(folder.name) for folder in generation_folders(self.profile.folder)]
 
     def current(self) -> int | None:
+        """Return the current generation's number, or None if there is none."""
         return current_in(self.profile.folder)
 
     def folder(self, number: int | None) -> Path:
-        """With None, a path that leads to whichever generation is current."""
+        """Return a generation's folder. For None, return the link to whichever generation is current."""
         return self.profile.folder / (CURRENT if number is None else str(number))
 
     def hold(self, number: int) -> bool:
-        """Keep a generation from `gc`, if it is still there."""
+        """Protect a generation from `gc`, and return whether it still exists."""
         self.profile.store.roots.add(token_of(self.folder(number)))
         return (self.folder(number) / DESCRIPTION).exists()
 
     def get(self, number: int) -> Generation:
+        """Read the generation that has this number."""
         return read_generation(self.folder(number))
 
     def was_current(self, number: int) -> bool:
+        """Return whether a generation has ever been the current one."""
         return (self.folder(number) / USED).exists()
 
     @contextmanager
     def changing(self) -> Iterator[None]:
+        """Hold the profile's lock for the block."""
         with self.profile.store.locked(self.profile.lock_name, self.profile.recipe.stem):
             yield
 
     def add(self, generation: Generation) -> int:
-        """Its number, which is the current or the newest one's if nothing has changed since."""
+        """Save a generation, and return its number.
+
+        If it equals the current or the newest generation, that number is reused.
+        """
         self.profile.note_recipe()
         with self.changing():
             numbers = self.numbers()
@@ -128,18 +145,22 @@ class Generations:
         store.write(folder / DESCRIPTION, json.dumps(unstructure(generation), indent=1).encode())
 
     def switch_to(self, number: int) -> None:
+        """Make a generation current, and record the time of the switch."""
         if (last := self.current()) != number:
             for folder in filter(Path.is_dir, map(self.folder, filter(None, (last, number)))):
                 (folder / USED).touch()
-            # For direnv, which watches a file's time and follows links. Also before, in case of a kill.
+            # direnv watches this file's time, since it follows links. Touch it first too, in case of a kill.
             (self.profile.folder / "switched").touch()
             point(self.folder(None), str(number))
             (self.profile.folder / "switched").touch()
 
 
 def other_users_generations(profile: Profile, lock: str | None) -> tuple[Generations, int] | None:
-    """For a user who cannot write in the store, another's: made from this lock, or else for this path."""
-    offers = []
+    """Find another user's generation, for a user who cannot write in the store.
+
+    Prefer one made from this lock, and otherwise take the current one for this recipe path.
+    """
+    candidates = []
     for user in children(profile.store.home / "profiles"):
         with suppress(PermissionError):
             for folder in (each for other in children(user) for each in generation_folders(other)):
@@ -147,15 +168,18 @@ def other_users_generations(profile: Profile, lock: str | None) -> tuple[Generat
                 same_lock = (folder / USED).exists() and read_generation(folder).lock == lock
                 same_path = folder.parent.name == profile.folder.name
                 if same_lock or (same_path and current):
-                    offers.append((same_lock, current, same_path, folder.stat().st_mtime, folder))
-    if not offers:
+                    candidates.append((same_lock, current, same_path, folder.stat().st_mtime, folder))
+    if not candidates:
         return None
-    folder = max(offers)[-1]
+    folder = max(candidates)[-1]
     return Generations(Profile(profile.store, profile.recipe, borrowed=folder.parent)), int(folder.name)
 
 
 def keep_spare(folder: Path, store: Store) -> None:
-    """`holds` is what `gc` leaves for as long as the generation, so that its absence is damage."""
+    """Write spare.json: a backup of a generation's files, and the store items that it holds.
+
+    `gc` keeps those items as long as the generation, so a missing item counts as damage.
+    """
     files = {name: os.fsdecode((folder / name).read_bytes()) for name in (LAUNCHER, KEEPS, DESCRIPTION)}
     entries = {name.partition("-")[0]: name for name in os.listdir(store.home / "entries")}
     tokens, holds = set(json.loads(files[KEEPS])), []
@@ -172,4 +196,5 @@ def keep_spare(folder: Path, store: Store) -> None:
 
 
 def point(link: Path, target: str) -> None:
+    """Create or replace a symbolic link atomically."""
     replace_atomically(link, lambda temporary: temporary.symlink_to(target))

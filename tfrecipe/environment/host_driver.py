@@ -1,4 +1,4 @@
-"""The host's driver and CUDA, as an environment meets them. Quick to load, for `run`."""
+"""Find the host's NVIDIA driver and CUDA. `run` loads this module, so it must import quickly."""
 
 import os
 import re
@@ -25,13 +25,13 @@ _LIBRARY = re.compile(r"lib(cudart|cublas|cudnn|cupti|nccl)\.so")
 
 
 def _holds_stub(folder: str) -> bool:
-    """Ours or a toolkit's, also behind a link."""
+    """Return whether a folder's libcuda is a stub, ours or a toolkit's, even behind a link."""
     path = Path(os.path.realpath(f"{folder}/{LIBCUDA}"))
     return path.parent.name in ("stub", "stubs") and os.path.exists(path)
 
 
 def holds_driver(folder: str) -> bool:
-    """A 32-bit one does not count."""
+    """Return whether a folder has a real 64-bit libcuda, and not a stub."""
     try:
         with open(f"{folder}/{LIBCUDA}", "rb") as file:
             return file.read(5) == b"\x7fELF\x02" and not _holds_stub(folder)
@@ -40,7 +40,7 @@ def holds_driver(folder: str) -> bool:
 
 
 def with_driver(library_path: Sequence[str], stub: Sequence[str]) -> list[str]:
-    """The library path with which this host's driver is found, or else the stub."""
+    """Return the library path adjusted to find this host's driver, or the stub if there is no driver."""
     without_stubs = [folder for folder in library_path if not _holds_stub(folder)]
     if holds_driver(WSL):
         return [WSL, *without_stubs]
@@ -60,7 +60,7 @@ def _cached_folders() -> list[str]:
 
 
 def is_foreign(variable: str, folder: str) -> bool:
-    """Whether an inherited folder of a search path would bring in another CUDA."""
+    """Return whether an inherited folder of a search path would bring in another CUDA."""
     if variable == "PATH":
         return (
             os.path.isfile(f"{folder}/nvcc") and os.path.isdir(f"{folder}/../nvvm") and folder != "/usr/bin"

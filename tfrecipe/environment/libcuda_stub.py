@@ -1,4 +1,4 @@
-"""Reads what a binary calls in libcuda, and writes a library in which each of those calls fails.
+"""Read what a binary calls in libcuda, and write a library in which each of those calls fails.
 
 NVIDIA's own stub comes only with a compiler, and a recipe for a prebuilt wheel has none.
 """
@@ -20,7 +20,7 @@ _CUDA_ERROR_NO_DEVICE = 100
 
 
 def driver_calls(path: Path) -> set[str]:
-    """Empty for a file that loads without libcuda."""
+    """Return the libcuda functions that an ELF file imports. The set is empty if it does not link libcuda."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -46,7 +46,7 @@ def driver_calls(path: Path) -> set[str]:
 
 
 def stub_library(soname: str, functions: Iterable[str], notice: str) -> bytes:
-    """An x86-64 shared library. Every function says that there is no device, and cuInit prints `notice`."""
+    """Return an x86-64 shared library whose functions all report no device. cuInit also prints `notice`."""
     names, message = sorted(functions), notice.encode()
     fail = b"\xb8" + struct.pack("<I", _CUDA_ERROR_NO_DEVICE) + b"\xc3"  # mov eax, 100; ret
     write = b"\xba" + struct.pack("<I", len(message))  # mov edx, length

@@ -1,4 +1,4 @@
-"""Activation in the words of each shell."""
+"""Write activation scripts in each shell's syntax."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from tfrecipe.environment.variables import LIBRARIES, XLA_FLAGS, changes, deacti
 INTERACTIVE = ("bash", "zsh", "fish")
 SHELLS = (*INTERACTIVE, "sh", "direnv")
 
-# A function `deactivate` that is there already is a virtualenv's, and stays.
+# An existing function `deactivate` belongs to a virtualenv, and is left alone.
 _BOURNE = """\
 if command -v tfrecipe_deactivate >/dev/null 2>&1; then tfrecipe_deactivate; fi
 {enter}
@@ -76,7 +76,10 @@ if [ -f "${ZDOTDIR:-$HOME}/.zshrc" ]; then . "${ZDOTDIR:-$HOME}/.zshrc"; fi
 def activation_script(
     shell: str, name: str, now: Mapping[str, str], then: Mapping[str, str], watched: Path
 ) -> str:
-    """Takes a shell from the variables `now` to `then`. direnv runs it again when `watched` changes."""
+    """Return a script that takes a shell from the variables `now` to `then`.
+
+    direnv runs it again when `watched` changes.
+    """
     if shell == "direnv":
         return assignments(shell, changes(now, then)) + f"\nwatch_file {shlex.quote(str(watched))}\n"
     before = deactivated(now)
@@ -96,6 +99,7 @@ def activation_script(
 
 
 def assignments(shell: str, values: Mapping[str, str | None]) -> str:
+    """Return shell lines that export the values, and unset each variable whose value is None."""
     put, drop = ("set -gx {} {}", "set -e -g {}") if shell == "fish" else ("export {}={}", "unset {}")
     return "\n".join(
         drop.format(name) if value is None else put.format(name, _quoted(shell, value))
@@ -113,7 +117,7 @@ def _quoted(shell: str, text: str) -> str:
 def startup(
     shell: str, folder: Path, activate: Sequence[str], variables: Mapping[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    """Arguments and variables with which a shell runs `activate` once it has read the user's own files.
+    """Return the arguments and variables that make a shell run `activate` after the user's startup files.
 
     Those often put another Python or CUDA first. What is written into `folder` removes itself.
     """
@@ -132,7 +136,7 @@ def startup(
 
 
 def portable_script(activation: Activation) -> str:
-    """For any POSIX shell, on any host that sees the store."""
+    """Return an activation script for any POSIX shell, on any host that sees the store."""
     return "".join(f"{line}\n" for line in _portable_lines(activation))
 
 

@@ -1,4 +1,4 @@
-"""Runs a recipe's tests in its environment."""
+"""Run a recipe's tests in its environment."""
 
 import os
 import tempfile
@@ -23,6 +23,8 @@ _KEPT_LINES, _SHOWN_LINES = 10_000, 30
 
 @attrs.frozen
 class TestResult:
+    """Holds one test's status, with the reason for it and the end of the test's output."""
+
     name: str
     status: str
     reason: str = ""
@@ -30,13 +32,17 @@ class TestResult:
 
 
 def passed_earlier(name: str) -> TestResult:
+    """Return the result for a test that is skipped because it passed in an earlier run."""
     return TestResult(name, PASSED, "in an earlier run")
 
 
 def run_tests(generation: Generation, profile: Profile, again: bool) -> list[TestResult]:
-    """A test that has passed in this very environment is run once more only with `again`."""
+    """Run a generation's tests.
+
+    A test that has passed in this same environment is rerun only with `again`.
+    """
     passed = profile.recall("tests")
-    results, news = [], {}
+    results, updates = [], {}
     for test in generation.tests:
         identity = hash_value([unstructure(test), unstructure(generation.activation)])
         if test.gpu and not machine.has_gpu():
@@ -46,12 +52,13 @@ def run_tests(generation: Generation, profile: Profile, again: bool) -> list[Tes
         else:
             with profile.store.reporter.task("test", test.name) as task:
                 results.append(_run(test, generation, profile, task))
-            news[test.name] = identity if results[-1].status == PASSED else None
-    profile.remember("tests", news)
+            updates[test.name] = identity if results[-1].status == PASSED else None
+    profile.remember("tests", updates)
     return results
 
 
 def refuse_failures(results: list[TestResult], hint: str = "") -> None:
+    """Raise `CheckError` if any test failed, quoting the end of each failed test's output."""
     lines = []
     for result in results:
         if result.status == FAILED:

@@ -1,4 +1,7 @@
-"""Changes a process's variables on entering and leaving an environment. Quick to load, for `run`."""
+"""Change a process's variables on entering and leaving an environment.
+
+`run` loads this module, so it must import quickly.
+"""
 
 import json
 import os
@@ -26,7 +29,7 @@ def applied(
     stub: Sequence[str],
     cuda: bool,
 ) -> dict[str, str]:
-    """The keywords are the fields of an Activation."""
+    """Return `inherited` with an environment activated. The keywords are the fields of `Activation`."""
     before = deactivated(inherited)
     result = {"PATH": os.defpath} | {name: value for name, value in before.items() if name not in unset}
     for name in {"PATH", LIBRARIES} & result.keys() if cuda else ():
@@ -38,21 +41,25 @@ def applied(
         result[XLA_FLAGS] = _joined(" ", result.get(XLA_FLAGS), data_flag(libdevice))
     if cuda or stub:
         result[LIBRARIES] = _joined(":", *with_driver(result.get(LIBRARIES, "").split(":"), stub))
-    undo = {name: [before.get(name), _mark(result.get(name))] for name in changes(before, result)}
+    undo = {name: [before.get(name), _fingerprint(result.get(name))] for name in changes(before, result)}
     return result | {_UNDO: json.dumps(undo, separators=(",", ":"))}
 
 
 def uses_stub(stub: Sequence[str], variables: Mapping[str, str]) -> bool:
+    """Return whether the libcuda stub is on the library path in `variables`."""
     return bool(stub) and stub[-1] in variables.get(LIBRARIES, "").split(":")
 
 
 def data_flag(home: str) -> str:
-    """XLA splits its flags at spaces, and reads a value in single quotes as it stands."""
+    """Return the flag that gives XLA its CUDA folder.
+
+    XLA splits its flags at spaces, and reads a value in single quotes as it stands.
+    """
     return f"{DATA_FLAG}='{home}'" if re.search(r"\s", home) else f"{DATA_FLAG}={home}"
 
 
 def own_variables() -> dict[str, str]:
-    """In the C locale Python sets LC_CTYPE for itself, which is no business of the user's command."""
+    """Return this process's variables, without the LC_CTYPE that Python sets for itself in the C locale."""
     variables = dict(os.environ)
     if variables.get("LC_CTYPE") == "C.UTF-8":
         with suppress(OSError):
@@ -63,21 +70,27 @@ def own_variables() -> dict[str, str]:
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:
-    """None stands for a variable that goes."""
+    """Return the new value of each variable that differs. None means that the variable is removed."""
     return {name: new.get(name) for name in sorted({*old, *new}) if old.get(name) != new.get(name)}
 
 
 def deactivated(variables: Mapping[str, str]) -> dict[str, str]:
-    """Of a variable that the user has changed since, only the environment's folders are taken out."""
+    """Return the variables with any active environment undone.
+
+    A variable that the user has changed since only loses the environment's folders.
+    """
     result = dict(variables)
     environment = result.get("TFRECIPE_ENV")
     try:
-        undo = {name: (old, mark) for name, (old, mark) in json.loads(result.pop(_UNDO, "{}")).items()}
+        undo = {
+            name: (old, fingerprint)
+            for name, (old, fingerprint) in json.loads(result.pop(_UNDO, "{}")).items()
+        }
     except (ValueError, TypeError, AttributeError):
         return result
-    for name, (old, mark) in undo.items():
+    for name, (old, fingerprint) in undo.items():
         now = result.pop(name, None)
-        if _mark(now) == mark:
+        if _fingerprint(now) == fingerprint:
             now = old
         elif now and environment:
             separator = " " if name == XLA_FLAGS else ":"
@@ -87,7 +100,7 @@ def deactivated(variables: Mapping[str, str]) -> dict[str, str]:
     return result
 
 
-def _mark(value: str | None) -> str:
+def _fingerprint(value: str | None) -> str:
     return hash_value(value)[:8]
 
 

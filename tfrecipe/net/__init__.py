@@ -1,1 +1,1 @@
-"""HTTP, credentials, mirrors, resumed transfers and the simple index of PyPI."""
+"""Handle HTTP, credentials, mirrors, resumable downloads and PyPI's simple index."""

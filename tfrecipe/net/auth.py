@@ -1,4 +1,7 @@
-"""Credentials, from netrc and from settings' URLs. Each step of a redirect gets its own host's only."""
+"""Supply credentials from netrc and from URLs in the settings.
+
+Each step of a redirect gets only its own host's credentials.
+"""
 
 import base64
 import os
@@ -15,13 +18,15 @@ if TYPE_CHECKING:
 
 
 class BadAddressError(ValueError):
-    pass
+    """A URL's host or port cannot be parsed."""
 
 
 class Credentials:
+    """Remembers the credentials seen in URLs, and chooses the login for each request."""
+
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        # An index names its files by whole URLs, which lack the credentials that it was asked with.
+        # An index links to files by absolute URLs, which lack the credentials of the index's own URL.
         self._by_origin: dict[tuple[str, str, int | None], str] = {}
 
     def taken_from(self, url: str, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
@@ -37,7 +42,7 @@ class Credentials:
         }
 
     def for_other_client(self, url: str) -> tuple[str, Callable[[str, str], dict[str, str] | None]]:
-        """The URL without credentials, and what gives the headers for a host and a path."""
+        """Return the URL without credentials, and a function from a host and a path to their headers."""
         plain, own = self.taken_from(url, {})
         _, host, _ = _origin(plain)
         netrc = {host: {"Authorization": login} for host, login in self._netrc.items()}
@@ -45,6 +50,7 @@ class Credentials:
         return plain, lambda host, _: by_host.get(host)
 
     def authorize(self, request: "httpx.Request") -> None:
+        """Add the login for a request's host, unless the request already has an Authorization header."""
         if login := self._login_for(str(request.url)):
             request.headers.setdefault("Authorization", login)
 
@@ -79,7 +85,7 @@ class Credentials:
 
 
 def without_login(url: str) -> str:
-    """For a URL that is written where others will read it."""
+    """Remove the user name and password from a URL, before it is written where others will read it."""
     return re.sub(r"^(\w+://)[^/]*@", r"\1", url)
 
 
@@ -88,7 +94,7 @@ def _origin(url: str) -> tuple[str, str, int | None]:
         parts = urlsplit(url)
         port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
     except ValueError:
-        # What it took for the port may be the beginning of a password.
+        # Do not quote the error: what was parsed as the port may be the start of a password.
         raise BadAddressError("its host or port is malformed; in a password, write / as %2F") from None
     return parts.scheme, parts.hostname or "", port
 

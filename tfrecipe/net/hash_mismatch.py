@@ -1,4 +1,4 @@
-"""What servers do to a file on its way: undoing it where the hash can prove that right, else naming it."""
+"""Explain why a download has the wrong hash, and undo a server's changes where the hash can confirm it."""
 
 import codecs
 import re
@@ -22,11 +22,12 @@ _LARGEST_RESTORED = limits.PATCH_BYTES // 16
 
 
 def is_page(head: bytes) -> bool:
+    """Return whether a file's first bytes look like an HTML page."""
     return bool(_PAGE.match(head.removeprefix(codecs.BOM_UTF8)))
 
 
 def restored_patch(path: Path, expected: Sha256) -> bytes | None:
-    """The pinned bytes, if only line endings or the length of git's short ids have changed since."""
+    """Recover a patch's pinned bytes, if only line endings or the length of git's short ids have changed."""
     if path.stat().st_size > _LARGEST_RESTORED or not _DIFF.search(received := path.read_bytes()):
         return None
     return next((patch for patch in _earlier_forms(received) if hash_bytes(patch) == expected), None)
@@ -42,6 +43,7 @@ def _earlier_forms(received: bytes) -> Iterator[bytes]:
 
 
 def cause_of_mismatch(url: str, head: bytes) -> str:
+    """Say why a download is probably not the pinned file, judging by its URL and first bytes."""
     if is_page(head):
         return "it sent a web page, perhaps one to log in"
     if not head:

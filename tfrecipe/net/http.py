@@ -1,4 +1,4 @@
-"""HTTP as a site has set it up: proxies, netrc and the system's trust store, with bounded retries."""
+"""Make HTTP requests with the site's proxies, netrc and trust store, and with bounded retries."""
 
 import os
 import threading
@@ -27,13 +27,13 @@ _SYSTEM_BUNDLES = [
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
 ]
-_PASSING_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505, 511}
-# A transfer that brings less in two timeouts has stalled, though it is never silent for one.
+_RETRYABLE_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505, 511}
+# A transfer that brings fewer bytes in two timeouts has stalled, even if no single read times out.
 _LEAST_BYTES = 1024
 
 
 class TransferError(Exception):
-    """One URL did not deliver. `passing` says that another try might."""
+    """A request to one URL failed. `retryable` says that another attempt might succeed."""
 
     def __init__(self, reason: str, retryable: bool = False, wait: float = 0, status: int = 0) -> None:
         super().__init__(redacted(reason))
@@ -43,17 +43,20 @@ class TransferError(Exception):
 
 
 class Page(NamedTuple):
-    """`url` is where the redirects ended."""
+    """A page is a response's whole body, with the URL at which the redirects ended."""
 
     url: str
     content: bytes
 
 
 def local_path(url: str) -> str | None:
+    """Return the path of a `file:` URL, or None for any other URL."""
     return unquote(urlsplit(url).path, errors="surrogateescape") if url.startswith("file:") else None
 
 
 class HttpClient:
+    """This client applies the settings to every request: offline mode, URL rewrites, timeouts and retries."""
+
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self.settings = settings
         self.reporter = reporter
@@ -63,11 +66,12 @@ class HttpClient:
         self._client: httpx.Client | None = None
 
     def close(self) -> None:
+        """Close any open connections."""
         if self._client:
             self._client.close()
 
     def retrying(self, url: str, attempt: Callable[[], T]) -> T:
-        """Call `attempt` again after passing failures, waiting twice as long each time."""
+        """Call `attempt`, and retry after retryable failures, waiting twice as long each time."""
         for retry in range(self.settings.retries):
             try:
                 return attempt()
@@ -81,14 +85,17 @@ class HttpClient:
         return attempt()
 
     def get(self, url: str, headers: Mapping[str, str] | None = None) -> Page:
+        """Fetch a page into memory, with retries."""
         return self.retrying(url, lambda: self.get_once(url, headers))
 
     def get_once(self, url: str, headers: Mapping[str, str] | None = None, timeout: float = 0) -> Page:
+        """Fetch a page into memory, without retries."""
         with self.open(url, {"Accept-Encoding": "gzip", **(headers or {})}, timeout=timeout) as response:
             return Page(str(response.url), self.body(response, limits.PAGE_BYTES))
 
     def body(self, response: "httpx.Response", most: int) -> bytes:
-        # httpx inflates each read whole. Once over, that is bounded.
+        """Read a response's body, and raise `TransferError` if it is longer than `most` bytes."""
+        # httpx decompresses each read in full. With a single layer of gzip, that size is bounded.
         if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", "gzip"):
             raise TransferError("it answers in an encoding that was not asked for")
         chunks, size = [], 0
@@ -101,16 +108,17 @@ class HttpClient:
         return b"".join(chunks)
 
     def watched(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        since, brought = time.monotonic(), 0
+        """Pass chunks through, and raise a retryable `TransferError` if the transfer stalls."""
+        since, received = time.monotonic(), 0
         for chunk in chunks:
             yield chunk
-            if (brought := brought + len(chunk)) >= _LEAST_BYTES:
-                since, brought = time.monotonic(), 0
+            if (received := received + len(chunk)) >= _LEAST_BYTES:
+                since, received = time.monotonic(), 0
             elif (waited := time.monotonic() - since) > 2 * self.settings.timeout:
-                raise TransferError(f"it stalled, with {brought} bytes in {waited:.1f} s", retryable=True)
+                raise TransferError(f"it stalled, with {received} bytes in {waited:.1f} s", retryable=True)
 
     def size_of(self, url: str) -> int | None:
-        """One quick look, for a report."""
+        """Return a file's size for a report, from one quick HEAD request, or None if it is unknown."""
         with suppress(TransferError, OSError, KeyError, ValueError):
             if path := local_path(self.settings.rewritten(url)):
                 return os.path.getsize(path)
@@ -119,7 +127,7 @@ class HttpClient:
         return None
 
     def obstacle(self, url: str) -> str | None:
-        """Why a URL will not deliver, from one quick try that reads no body."""
+        """Return why a URL cannot be downloaded, or None if it can. This tries once and reads no body."""
         if path := local_path(self.settings.rewritten(url)):
             return None if os.path.isfile(path) else "there is no such file"
         try:
@@ -138,17 +146,20 @@ class HttpClient:
         timeout: float = 0,
         body: Iterable[bytes] | None = None,
     ) -> Iterator["httpx.Response"]:
-        """One try. Failures, also while the body is read, become TransferError."""
+        """Send one request and yield the response.
+
+        Failures become `TransferError`, even in reading the body.
+        """
         if self.settings.offline:
             raise TransferError("tfrecipe was told to stay offline")
         import httpx
 
         url, timeout = self.settings.rewritten(url), timeout or self.settings.timeout
-        patience = httpx.Timeout(timeout, connect=timeout / 3)
+        timeouts = httpx.Timeout(timeout, connect=timeout / 3)
         try:
             url, headers = self.logins.taken_from(url, headers or {})
-            with self._connected().stream(
-                method, url, headers=headers, timeout=patience, content=body, follow_redirects=body is None
+            with self._ensure_client().stream(
+                method, url, headers=headers, timeout=timeouts, content=body, follow_redirects=body is None
             ) as response:
                 if not response.is_success:
                     status = response.status_code
@@ -156,13 +167,13 @@ class HttpClient:
                     wait = _seconds(response.headers.get("Retry-After", ""))
                     if wait > LONGEST_WAIT:
                         reason += f"; it asks for a pause of {wait:.0f} s"
-                    failure = TransferError(reason, status in _PASSING_STATUSES, wait, status)
+                    failure = TransferError(reason, status in _RETRYABLE_STATUSES, wait, status)
                     failure.challenge = response.headers.get("WWW-Authenticate", "")
                     failure.challenger = str(response.url)
                     raise failure
                 yield response
         except httpx.ConnectTimeout as error:
-            # The kernel has been trying again all that time. A firewall that drops packets will not relent.
+            # Not retryable: the kernel has already retried, and a firewall will keep dropping packets.
             raise TransferError(f"no connection within {timeout / 3:.0f} s") from error
         except httpx.TimeoutException as error:
             raise TransferError(f"no answer within {timeout:g} s", retryable=True) from error
@@ -174,14 +185,14 @@ class HttpClient:
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, BadAddressError) as error:
             raise TransferError(str(error)) from error
 
-    def _connected(self) -> "httpx.Client":
+    def _ensure_client(self) -> "httpx.Client":
         import httpx
 
         with self._opening:
             if self._client is None:
                 try:
                     self._client = httpx.Client(
-                        verify=_trust(),
+                        verify=_ssl_context(),
                         follow_redirects=True,
                         headers={"User-Agent": "tfrecipe"},
                         event_hooks={"request": [self.logins.authorize], "response": [_drop_redirects_body]},
@@ -193,7 +204,7 @@ class HttpClient:
 
 
 def _drop_redirects_body(response: "httpx.Response") -> None:
-    """httpx would read it into memory, to its end if it has one."""
+    """Discard a redirect's body, which httpx would read into memory however long it is."""
     import httpx
 
     if response.has_redirect_location and response.headers.get("Content-Length") != "0":
@@ -203,8 +214,11 @@ def _drop_redirects_body(response: "httpx.Response") -> None:
         response.headers.pop("Content-Encoding", None)
 
 
-def _trust() -> "ssl.SSLContext":
-    """A Python from conda brings a bundle of its own, which lacks the authority of the site's proxy."""
+def _ssl_context() -> "ssl.SSLContext":
+    """Add the system's CA bundles to Python's.
+
+    A Python from conda has its own bundle, which lacks the CA of the site's proxy.
+    """
     import ssl
 
     context = ssl.create_default_context()

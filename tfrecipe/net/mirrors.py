@@ -1,4 +1,4 @@
-"""A site's own places to get files from. None of them enters a lock or a key."""
+"""Look for files in a site's own mirrors and caches. Their addresses never enter a lock or a key."""
 
 import os
 import threading
@@ -10,21 +10,25 @@ from tfrecipe.net.http import HttpClient, TransferError, local_path
 
 # Where a cache keeps its downloads, which makes every cache a by-hash mirror.
 DOWNLOADS = "downloads/"
-_PATIENCE = 6.0
+_TIMEOUT = 6.0
 # A bucket that may not be listed answers 403 for a missing file.
 _ABSENT = (403, 404, 410)
 _NO_HEAD = (405, 501)
 
 
 class Mirrors:
-    """By-hash mirrors and caches. They only save work, so one that fails is asked no more in this run."""
+    """Reads from by-hash mirrors and caches.
+
+    They only save work, so a mirror that fails is skipped for the rest of the run.
+    """
 
     def __init__(self, network: HttpClient) -> None:
         self._network = network
-        self._dead: set[str] = set()
-        self._burying = threading.Lock()
+        self._failed: set[str] = set()
+        self._failed_lock = threading.Lock()
 
     def holding(self, sha256: Sha256) -> Iterator[str]:
+        """Yield the file's URL at each mirror or cache that has it."""
         settings = self._network.settings
         for places, folder in ((settings.hash_mirrors, ""), (settings.caches, DOWNLOADS)):
             for place in places:
@@ -32,16 +36,16 @@ class Mirrors:
                     yield place + folder + sha256
 
     def read(self, place: str, name: str, most: int) -> bytes | None:
-        """The beginning of a file, or None if the place does not give it."""
-        if place in self._dead:
+        """Return up to `most` bytes from the start of a file, or None if the mirror does not supply it."""
+        if place in self._failed:
             return None
         try:
             path = local_path(self._network.settings.rewritten(place))
             return _from_folder(path, name, most) if path else self._from_server(place + name, most)
         except (TransferError, OSError) as error:
-            with self._burying:
-                if place not in self._dead:
-                    self._dead.add(place)
+            with self._failed_lock:
+                if place not in self._failed:
+                    self._failed.add(place)
                     self._network.reporter.warn(f"going on without {redacted(place)}: {error}")
             return None
 
@@ -50,8 +54,8 @@ class Mirrors:
         if settings.offline:
             return None
         try:
-            patience = min(_PATIENCE, settings.timeout)
-            with self._network.open(url, None, "GET" if most else "HEAD", patience) as response:
+            timeout = min(_TIMEOUT, settings.timeout)
+            with self._network.open(url, None, "GET" if most else "HEAD", timeout) as response:
                 for chunk in response.iter_bytes():
                     if len(start := start + chunk) >= most:
                         break

@@ -1,4 +1,4 @@
-"""The index that pip is set to use."""
+"""Read the index URL from pip's configuration."""
 
 import configparser
 import os
@@ -8,6 +8,7 @@ from contextlib import suppress
 
 
 def pip_index() -> str | None:
+    """Return the index URL that pip would use, or None if pip is not configured with a usable one."""
     found = None
     for section in ("global", "install"):
         for file in _files():
@@ -24,7 +25,7 @@ def pip_index() -> str | None:
 
 
 def _files() -> Iterator[str]:
-    """In pip's order, weakest first."""
+    """Yield pip's configuration files, from the lowest priority to the highest."""
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     if chosen == os.devnull:
         return

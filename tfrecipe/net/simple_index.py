@@ -1,4 +1,4 @@
-"""A PyPI-style index, through its simple API."""
+"""Read a PyPI-style index through its simple API."""
 
 import json
 import re
@@ -24,17 +24,19 @@ from tfrecipe.store.store import Store
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
 
-def _checked(sha256: str | None) -> str | None:
-    """It will name a file in the store."""
+def _validate_sha256(sha256: str | None) -> str | None:
+    """Validate a hash from the index, because it will become a file name in the store."""
     return sha256 and PARSERS[Sha256](sha256)
 
 
 @attrs.frozen(kw_only=True)
 class IndexFile:
+    """Describes one wheel or sdist that a project's index page lists."""
+
     filename: str
     page: str
     href: str
-    sha256: str | None = attrs.field(converter=_checked)
+    sha256: str | None = attrs.field(converter=_validate_sha256)
     size: int | None
     requires_python: str | None
     yanked: bool
@@ -43,26 +45,30 @@ class IndexFile:
 
     @property
     def url(self) -> str:
+        """Return the file's absolute URL, without the fragment."""
         return urljoin(self.page, self.href).partition("#")[0]
 
 
 class Index:
+    """Lists projects' files, reading each project's page once per run."""
+
     def __init__(self, network: HttpClient, store: Store) -> None:
         self.network = network
         self.store = store
         self._files: dict[str, list[IndexFile]] = {}
-        self._asking: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._project_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     @cached_property
     def url(self) -> str:
+        """Return the index's URL: the `pypi_url` setting, or else pip's, or else the default."""
         from unearth import PackageFinder
 
         settings = self.network.settings
         return settings.rewritten(settings.pypi_url or pip_index() or PackageFinder().sources[0]["url"])
 
     def files(self, project: str) -> list[IndexFile]:
-        """Empty for a project that the index does not have."""
-        with self._asking[project]:
+        """List a project's files. The list is empty for a project that the index does not have."""
+        with self._project_locks[project]:
             if project not in self._files:
                 url = urljoin(self.url, f"{project}/")
                 try:
@@ -86,7 +92,7 @@ class Index:
             return self._files[project]
 
     def _page(self, url: str) -> tuple[str, bytes]:
-        """The address that the page's links are relative to, and the page. The last copy serves offline."""
+        """Return the base URL of a page's links, and the page. Offline, the last cached copy is used."""
         if path := local_path(url):
             file = Path(path, "index.html")
             return url, file.read_bytes() if file.is_file() else b""
@@ -100,7 +106,7 @@ class Index:
             if error.status != 404:
                 raise
             return url, b""
-        # Less its query, which may hold a token and is no part of any link.
+        # Drop the query, which may hold a token and is no part of any link.
         if (reached := without_login(page.url).partition("?")[0]) != without_login(url):
             write_atomically(redirect, reached.encode())
         else:
@@ -111,7 +117,7 @@ class Index:
 
 def _parse(url: str, page: bytes) -> list[IndexFile]:
     files = _json_files(url, page) if page.lstrip().startswith(b"{") else _html_files(url, page)
-    # A remote page has no business naming local files.
+    # Drop `file:` links from a remote page, which must not name local files.
     return [
         file for file in files if local_path(url) or not re.match(r"(?i)[\0- ]*f\s*i\s*l\s*e\s*:", file.href)
     ]

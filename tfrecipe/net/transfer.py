@@ -1,4 +1,4 @@
-"""One file on its way into the store: resumed where possible, hashed as it arrives, and never endless."""
+"""Download one file: resume where possible, hash as it arrives, and limit its size."""
 
 import hashlib
 import os
@@ -19,18 +19,18 @@ from tfrecipe.reporter import Task
 
 
 class WrongBytesError(TransferError):
-    pass
+    """The server sent something other than the pinned file."""
 
 
 class Transfer:
-    """A partial file, and the hash of what it holds so far."""
+    """A transfer is a partly downloaded file, with the hash of its content so far."""
 
     def __init__(
         self, path: Path, expected: Sha256 | None, size: int | None, headers: Mapping[str, str]
     ) -> None:
         self.path, self.expected, self.size, self.headers = path, expected, size, headers
         self.digest, self.done = hashlib.sha256(), 0
-        # Of the last answer: whether anything marked its end, and whether it called itself compressed.
+        # Whether the last response marked its own end, and whether it declared gzip encoding.
         self.is_measured, self._is_encoded = True, False
         if path.exists():
             with path.open("rb") as file:
@@ -38,18 +38,19 @@ class Transfer:
             self.done = path.stat().st_size
 
     def run(self, url: str, network: HttpClient, task: Task) -> Sha256:
-        # Only a known hash can tell whether two parts belong together.
+        """Complete the file from `url`, check it against any expected hash, and return its sha256."""
+        # Resume only with a known hash: nothing else can tell that two parts belong together.
         if self.done and self.expected:
             try:
                 if not self._is_pinned():
                     self._receive(url, network, task)
-                return self._verified(url, network, task)
+                return self._verify(url, network, task)
             except TransferError as error:
                 if not isinstance(error, WrongBytesError) and error.status != 416:
                     raise
         self._restart()
         self._receive(url, network, task)
-        return self._verified(url, network, task)
+        return self._verify(url, network, task)
 
     def _is_pinned(self) -> bool:
         return self.digest.hexdigest() == self.expected
@@ -118,9 +119,9 @@ class Transfer:
             most = limits.format_size(limits.UNSIZED_DOWNLOAD_BYTES)
             raise TransferError(f"it sends more than {most}, the limit for a file whose `size` is not given")
 
-    def _verified(self, url: str, network: HttpClient, task: Task) -> Sha256:
+    def _verify(self, url: str, network: HttpClient, task: Task) -> Sha256:
         if not self.expected:
-            return self._first_seen(url, network, task)
+            return self._hash_unpinned(url, network, task)
         if not (self._is_pinned() or self.is_measured or hash_mismatch.is_page(self._head())):
             # Only the closing of the connection ended the body, and a broken one closes too.
             with suppress(TransferError):
@@ -150,12 +151,12 @@ class Transfer:
             lines.append(f"its {size} bytes may be cut short: the server stated no length")
         raise WrongBytesError("\n    ".join(lines))
 
-    def _first_seen(self, url: str, network: HttpClient, task: Task) -> Sha256:
-        """With no hash to go by, what is plainly not the file must not become its pin."""
+    def _hash_unpinned(self, url: str, network: HttpClient, task: Task) -> Sha256:
+        """Return the hash of an unpinned download, but reject an empty file or a stray web page."""
         name = urlsplit(url).path.lower()
         if self._is_encoded and self._head().startswith(hash_mismatch.GZIP):
             inner = self._inflated_head()
-            # A gzip file that is merely labelled so is the file itself.
+            # A .gz file that the server merely labels as gzip-encoded must stay compressed.
             is_label = name.endswith("gz") or (inner[257:262] == b"ustar" and not name.endswith(".tar"))
             if not is_label or inner.startswith(hash_mismatch.GZIP) or hash_mismatch.is_page(inner):
                 self._inflate(network, task)

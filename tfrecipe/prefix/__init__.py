@@ -1,1 +1,1 @@
-"""Assembling folders that look installed: conda packages, wheels, and other results merged and moved."""
+"""Assemble install prefixes by merging and relocating conda packages, wheels and other results."""

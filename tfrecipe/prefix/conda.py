@@ -1,4 +1,4 @@
-"""Installs verified conda packages with py-rattler."""
+"""Install verified conda packages with py-rattler."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,5 +47,5 @@ def install_conda(files: Sequence[CondaFile], destination: Path, seen_at: str, s
             if "os error" in str(error):
                 raise MachineError("system", message, _DISK_HINT) from error
             raise FetchError("bad-archive", message, "Choose another version of the package.") from error
-    # It records this store's paths, and would invite `conda install` to change a sealed prefix.
+    # conda-meta records this store's paths, and would invite `conda install` to change a sealed prefix.
     remove_tree(destination / "conda-meta")

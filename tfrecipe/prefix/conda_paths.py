@@ -1,4 +1,4 @@
-"""Checks where conda packages will put their files. rattler takes a package's word for it."""
+"""Check where conda packages will put their files, because rattler trusts their file lists."""
 
 import json
 import posixpath
@@ -17,23 +17,26 @@ from tfrecipe.lockfile.pins import CondaFile
 from tfrecipe.prefix.python import site_folder
 
 _LISTS = ("info/paths.json", "info/files", "info/link.json")
-# rattler writes these of itself.
+# rattler writes to these places on its own account.
 _OWN_FILES = ("conda-meta/history", "__clobbers__/any", "bin/any")
 
 
 def check_paths(packages: Mapping[CondaFile, Path]) -> None:
-    """Only a package's list is read, unless one of its files is a folder to some other file."""
+    """Raise `FetchError` if installing the packages would write outside the prefix.
+
+    Only a package's file list is read, unless another file uses one of its files as a folder.
+    """
     minors = [".".join(file.version.split(".")[:2]) for file in packages if file.name == "python"]
     owners: defaultdict[str, set[CondaFile]] = defaultdict(set)
     for file, archive in packages.items():
         with archive_errors(file.filename):
-            for name in _listed(file, archive):
-                owners[_placed(name, file, minors)].add(file)
+            for name in _read_file_list(file, archive):
+                owners[_install_path(name, file, minors)].add(file)
 
     @cache
     def links(file: CondaFile) -> dict[str, str]:
         members = (member for _, member in _members(file, packages[file], "pkg-") if member.issym())
-        return {_placed(_plain(member.name), file, minors): member.linkname for member in members}
+        return {_install_path(_plain(member.name), file, minors): member.linkname for member in members}
 
     def link_target(place: str) -> str | None:
         name = aliases.get(place, place)
@@ -45,7 +48,7 @@ def check_paths(packages: Mapping[CondaFile, Path]) -> None:
     by_folder: defaultdict[str, list[str]] = defaultdict(list)
     for name in (*owners, *_OWN_FILES):
         by_folder[posixpath.dirname(name)].append(name)
-    # A link that lies below a link comes to stand at another place, where other files may meet it.
+    # A link below another link ends up at a different path, which other files may pass through.
     aliases: dict[str, str] = {}
     known = -1
     while known < len(aliases):
@@ -58,7 +61,7 @@ def check_paths(packages: Mapping[CondaFile, Path]) -> None:
                     aliases |= {posixpath.join(real, posixpath.basename(name)): name for name in names}
 
 
-def _placed(name: str, file: CondaFile, minors: list[str]) -> str:
+def _install_path(name: str, file: CondaFile, minors: list[str]) -> str:
     first, slash, rest = name.partition("/")
     if file.subdir == "noarch" and minors:
         first = {"site-packages": site_folder(minors[0]), "python-scripts": "bin"}.get(first, first)
@@ -69,7 +72,7 @@ def _plain(name: str) -> str:
     return "/".join(parts_of(name))
 
 
-def _listed(file: CondaFile, archive: Path) -> Iterator[str]:
+def _read_file_list(file: CondaFile, archive: Path) -> Iterator[str]:
     lists: dict[str, bytes] = {}
     for tar, member in _members(file, archive, "info-"):
         name = _plain(member.name)
@@ -77,12 +80,12 @@ def _listed(file: CondaFile, archive: Path) -> Iterator[str]:
             lists[name] = content.read(limits.PAGE_BYTES)
         elif "info/paths.json" in lists and not name.startswith("info/"):
             break
-    allowance = ExtractionLimit(archive.stat().st_size)
+    limit = ExtractionLimit(archive.stat().st_size)
     try:
         rows = json.loads(lists.get("info/paths.json", b'{"paths": []}'))["paths"]
         noarch = json.loads(lists.get("info/link.json", b"{}")).get("noarch") or {}
         for row in rows:
-            allowance.take(row.get("size_in_bytes") or 0)
+            limit.take(row.get("size_in_bytes") or 0)
         names = [row["_path"] for row in rows] or lists.get("info/files", b"").decode().splitlines()
         commands = [_plain(line.partition("=")[0].strip()) for line in noarch.get("entry_points") or ()]
         yield from map(_plain, [*names, *(f"bin/{command}" for command in commands)])
@@ -93,7 +96,10 @@ def _listed(file: CondaFile, archive: Path) -> Iterator[str]:
 
 
 def _members(file: CondaFile, archive: Path, part: str) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    """A .conda file is an uncompressed zip of two tar archives, whose names begin with `part`."""
+    """Yield a package's members.
+
+    A .conda file is an uncompressed zip of two tar archives, and `part` is the start of the name to read.
+    """
     places = [(0, archive.stat().st_size)]
     if file.filename.endswith(".conda"):
         with open_zip(archive) as zipped, archive.open("rb") as raw:

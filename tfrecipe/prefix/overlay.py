@@ -1,4 +1,4 @@
-"""Lays entries over one another in a folder, sharing their files with the store."""
+"""Merge entries into one folder, sharing their files with the store."""
 
 import os
 import shutil
@@ -12,17 +12,21 @@ from tfrecipe.store.store import Entry, StagingDir
 
 
 def names_deps(entry: Entry) -> bool:
+    """Return whether any of an entry's files or links mentions the placeholder folder `DEPS`."""
     return any(item.names_deps for item in entry.manifest.values())
 
 
-def overlay(entry: Entry, draft: StagingDir, below: str = "", moves: Moves | None = None) -> None:
-    """Where two entries have the same file, the later one wins."""
-    root = draft.path / below
+def overlay(entry: Entry, staging: StagingDir, below: str = "", moves: Moves | None = None) -> None:
+    """Add an entry's files to a staging directory, rewriting the paths in `moves`.
+
+    Where two entries have the same file, the later entry wins.
+    """
+    root = staging.path / below
     root.mkdir(parents=True, exist_ok=True)
     for name, item in entry.manifest.items():
         source, path = f"{entry.path}/{name}", f"{root}/{name}"
         try:
-            _place(source, path, item, draft, moves)
+            _place(source, path, item, staging, moves)
         except FileExistsError:
             # Packages disagree on whether this is a folder or a link to one. Either serves.
             if item.kind in (FOLDER, LINK) and os.path.isdir(path) and is_inside(path, root):
@@ -31,10 +35,10 @@ def overlay(entry: Entry, draft: StagingDir, below: str = "", moves: Moves | Non
                 remove_tree(Path(path))
             else:
                 os.unlink(path)
-            _place(source, path, item, draft, moves)
+            _place(source, path, item, staging, moves)
 
 
-def _place(source: str, path: str, item: Item, draft: StagingDir, moves: Moves | None) -> None:
+def _place(source: str, path: str, item: Item, staging: StagingDir, moves: Moves | None) -> None:
     if item.kind == FOLDER:
         os.mkdir(path)
     elif item.kind == LINK:
@@ -47,12 +51,12 @@ def _place(source: str, path: str, item: Item, draft: StagingDir, moves: Moves |
         share_file(source, path)
         # A copy's inode could be freed and used again; the original's cannot while the store holds it.
         if (placed := os.stat(path)).st_nlink > 1:
-            draft.known[placed.st_ino] = item
+            staging.known[placed.st_ino] = item
 
 
-def place(entry: Entry, draft: StagingDir, below: str, moves: Moves) -> None:
+def place(entry: Entry, staging: StagingDir, below: str, moves: Moves) -> None:
     """Make an entry appear at one place: as a link, unless it has paths that must be moved."""
     if names_deps(entry):
-        overlay(entry, draft, below, moves)
+        overlay(entry, staging, below, moves)
     else:
-        (draft.path / below).symlink_to(entry.path)
+        (staging.path / below).symlink_to(entry.path)

@@ -1,4 +1,4 @@
-"""The recipe's Python, described without running it."""
+"""Describe the recipe's Python without running it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,32 +13,35 @@ _OLD_PLATFORM_NAMES = {17: "manylinux2014_x86_64", 12: "manylinux2010_x86_64", 5
 
 
 def site_folder(minor: str) -> str:
+    """Return the site-packages folder of a Python version such as 3.11, relative to its prefix."""
     return f"lib/python{minor}/site-packages"
 
 
 def site_script(folders: Iterable[str]) -> str:
-    """A sitecustomize.py, for Python 2 or 3, that makes `folders` site folders."""
+    """Return a sitecustomize.py, for Python 2 or 3, that makes `folders` site folders."""
     return "import site\n" + "".join(f"site.addsitedir({folder!a})\n" for folder in folders)
 
 
 @attrs.frozen(slots=False)
 class TargetPython:
-    """CPython on Linux x86-64."""
+    """Describes the CPython on Linux x86-64 for which packages are chosen."""
 
     version: str
     glibc: str
 
     @property
     def release(self) -> tuple[int, ...]:
+        """Return the version as three numbers, padded with zeros."""
         return (*numbers(self.version), 0, 0)[:3]
 
     @property
     def minor(self) -> str:
+        """Return the major and minor version, such as "3.11"."""
         return "{}.{}".format(*self.release)
 
     @cached_property
     def tag_ranks(self) -> dict[tags.Tag, int]:
-        """The wheel tags that it can install; a lower rank fits better."""
+        """Map each wheel tag that this Python can install to a rank. A lower rank is a better fit."""
         platforms = []
         for glibc in range(numbers(self.glibc)[1], 4, -1):
             platforms += [f"manylinux_2_{glibc}_x86_64", *filter(None, [_OLD_PLATFORM_NAMES.get(glibc)])]
@@ -53,6 +56,7 @@ class TargetPython:
         return {tag: rank for rank, tag in enumerate(dict.fromkeys(supported))}
 
     def applies(self, requirement: Requirement, extras: Iterable[str] = ()) -> bool:
+        """Return whether a requirement's marker holds for this Python, with no extra or any of `extras`."""
         marker = requirement.marker
         return not marker or any(
             marker.evaluate({**self._markers, "extra": extra}) for extra in ("", *extras)
@@ -60,7 +64,7 @@ class TargetPython:
 
     @cached_property
     def _markers(self) -> dict[str, str]:
-        # All of them: any that is left out would be taken from the Python that runs tfrecipe.
+        # Set every marker: a missing marker would be taken from the Python that runs tfrecipe.
         full = ".".join(map(str, self.release))
         legacy = self.release < (3,)
         return {

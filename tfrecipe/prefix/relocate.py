@@ -1,4 +1,4 @@
-"""Rewrites the paths that a result has recorded."""
+"""Rewrite the paths that a result has recorded."""
 
 import os
 from collections.abc import Mapping
@@ -12,7 +12,10 @@ Moves = Mapping[str, str]
 
 
 def moved(data: bytes, moves: Moves) -> bytes:
-    """In binary data the new path is padded with leading slashes, so every offset and length stays."""
+    """Replace old paths with new paths in a file's content.
+
+    In binary data a new path is padded with leading slashes, so that no offset or length changes.
+    """
     if data.startswith(b"PK\x03\x04"):
         return data  # a zip file's members have checksums
     binary = b"\0" in data
@@ -25,11 +28,12 @@ def moved(data: bytes, moves: Moves) -> bytes:
 
 
 def moved_link(target: str, moves: Moves) -> str:
+    """Replace old paths with new paths in a symbolic link's target."""
     return os.fsdecode(moved(os.fsencode(target), moves))
 
 
 def canonicalize(root: Path, deps: str) -> None:
-    """Make a result built outside the sandbox name its needs as one built inside does."""
+    """Replace the path `deps` with `DEPS`, so that an unsandboxed result matches a sandboxed result."""
     for _, entry in walk(root):
         path = Path(entry.path)
         if entry.is_symlink():

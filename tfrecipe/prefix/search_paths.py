@@ -1,4 +1,4 @@
-"""What a component adds to PATH, the library path and its role's variables."""
+"""Work out what components add to PATH, to the library path and to their roles' variables."""
 
 import os
 from collections.abc import Iterable
@@ -15,13 +15,14 @@ SYSTEM_PREFIXES = (Path("/"), Path("/usr"))
 
 @attrs.frozen
 class Root:
-    """A component whose files are at `path`, and which programs will find at `seen_at`."""
+    """A root is a component whose files are at `path`, and which programs will find at `seen_at`."""
 
     node: Node
     path: Path
     seen_at: str
 
     def folders(self, *names: str) -> list[str]:
+        """Return the named subfolders that exist, at the paths where programs will find them."""
         # The system's own folders are searched anyway, and would hide every component after them.
         if self.path.resolve() in SYSTEM_PREFIXES:
             return []
@@ -29,14 +30,19 @@ class Root:
 
 
 def program_folders(roots: Iterable[Root]) -> list[str]:
-    return _unique(folder for root in _ordered(roots) for folder in root.folders("bin"))
+    """Return the components' folders for PATH, in search order."""
+    return _unique(folder for root in _in_search_order(roots) for folder in root.folders("bin"))
 
 
 def library_folders(roots: Iterable[Root]) -> list[str]:
-    """conda's programs find their own `lib`, and its libtinfo or libssl would break the host's."""
+    """Return the components' folders for the library path, in search order.
+
+    conda's `lib` is left out: its programs find it anyway, and its libtinfo or libssl would break the host's
+    programs.
+    """
     return _unique(
         folder
-        for root in _ordered(roots)
+        for root in _in_search_order(roots)
         for folder in (
             root.folders("lib64")
             if isinstance(root.node.source, CondaPin | PypiPin) or root.node.role == "python"
@@ -46,6 +52,7 @@ def library_folders(roots: Iterable[Root]) -> list[str]:
 
 
 def role_variables(roots: Iterable[Root], building: bool = False) -> dict[str, str]:
+    """Return the variables that the components' roles set. `building` adds those meant only for builds."""
     variables: dict[str, str] = {}
     for root in roots:
         if role := roles().get(root.node.role or ""):
@@ -57,12 +64,15 @@ def role_variables(roots: Iterable[Root], building: bool = False) -> dict[str, s
 
 
 def java_home(root: Root) -> str:
-    """conda-forge's JDK 8 is its prefix; later ones lie in lib/jvm."""
+    """Return JAVA_HOME for a JDK.
+
+    conda-forge has JDK 8 at the top of its prefix, and later JDKs in lib/jvm.
+    """
     return f"{root.seen_at}/lib/jvm" if (root.path / "lib/jvm/bin/java").exists() else root.seen_at
 
 
-def _ordered(roots: Iterable[Root]) -> list[Root]:
-    """A role's own programs come before copies in other closures, and the host's come last."""
+def _in_search_order(roots: Iterable[Root]) -> list[Root]:
+    """Sort components so that a role's own programs precede copies elsewhere, and the host's come last."""
 
     def rank(root: Root) -> tuple[bool, bool, bool]:
         return root.node.role != "python", isinstance(root.node.source, HostPin), not root.node.role

@@ -1,4 +1,4 @@
-"""Gives conda-forge's toolchains the shape that build systems expect of each role."""
+"""Give conda-forge's toolchains the layout that build systems expect of each role."""
 
 import os
 import re
@@ -17,18 +17,19 @@ _YEAR_2100 = 4102444800
 
 
 def normalize_toolchain(root: Path, role: str | None) -> None:
-    _classic_cuda(root)
+    """Add the classic CUDA layout to an installed conda prefix, and apply the fixes for its role."""
+    _add_classic_cuda_layout(root)
     for step in _BY_ROLE.get(role or "", ()):
         step(root)
 
 
-def _found(root: Path, pattern: str) -> list[Path]:
-    """Less what lies beyond a package's link to somewhere else."""
+def _glob_inside(root: Path, pattern: str) -> list[Path]:
+    """Glob below `root`, leaving out paths that a package's link leads outside it."""
     return sorted(path for path in root.glob(pattern) if is_inside(path.parent, root))
 
 
-def _classic_cuda(root: Path) -> None:
-    """NVIDIA's `include` and `lib64`. The latter has GPU libraries only, so it is safe to search."""
+def _add_classic_cuda_layout(root: Path) -> None:
+    """Create NVIDIA's `include` and `lib64`. The latter has only GPU libraries, so it is safe to search."""
     for source, classic in (("include", "include"), ("lib", "lib64")):
         if (folder := root / _CUDA_TARGET / source).is_dir() and is_inside(folder, root):
             _mirror(folder, (name for name, _ in walk(folder)), root, classic)
@@ -52,27 +53,30 @@ def _mirror(folder: Path, names: Iterable[str], root: Path, below: str) -> None:
             share_file(source, path)
 
 
-def _plain_tool_names(root: Path) -> None:
-    """nvcc and makefiles call `gcc` and `ar`, and would otherwise get the host's."""
-    for tool in _found(root, "bin/*"):
+def _link_plain_tool_names(root: Path) -> None:
+    """Link `gcc`, `ar` and the like to conda's prefixed tools, or nvcc and makefiles would get the host's."""
+    for tool in _glob_inside(root, "bin/*"):
         if (found := _TRIPLE.fullmatch(tool.name)) and not os.path.lexists(tool.with_name(found["tool"])):
             tool.with_name(found["tool"]).symlink_to(tool.name)
 
 
-def _no_rpath(root: Path) -> None:
-    """conda-forge's gcc writes its own folder into all that it links."""
-    for specs in _found(root, "lib/gcc/*/*/specs"):
+def _remove_rpath(root: Path) -> None:
+    """Stop conda-forge's gcc from writing its own folder as an RPATH into everything that it links."""
+    for specs in _glob_inside(root, "lib/gcc/*/*/specs"):
         replace_content(specs, re.sub(rb"%\{!static:-rpath [^}]*\}", b"", specs.read_bytes()))
 
 
-def _fresh_install_base(root: Path) -> None:
-    """Bazel takes its unpacked files for tampered with unless they are dated nine years ahead."""
-    for base in _found(root, "share/bazel/install/*"):
+def _postdate_install_base(root: Path) -> None:
+    """Date Bazel's unpacked files in 2100.
+
+    Bazel treats them as tampered with unless they are dated nine years ahead.
+    """
+    for base in _glob_inside(root, "share/bazel/install/*"):
         for _, entry in walk(base) if base.is_dir() and is_inside(base, root) else ():
             os.utime(entry.path, (_YEAR_2100, _YEAR_2100), follow_symlinks=False)
 
 
 _BY_ROLE: dict[str, tuple[Callable[[Path], None], ...]] = {
-    "gcc": (_plain_tool_names, _no_rpath),
-    "bazel": (_fresh_install_base,),
+    "gcc": (_link_plain_tool_names, _remove_rpath),
+    "bazel": (_postdate_install_base,),
 }

@@ -1,4 +1,4 @@
-"""Wheels: each is installed once, into an entry that all who use it share."""
+"""Install each wheel once, into a store entry that all its users share."""
 
 import configparser
 import re
@@ -20,9 +20,9 @@ from tfrecipe.lockfile.keys import key_of
 from tfrecipe.prefix.python import site_folder
 from tfrecipe.store.store import Entry, StagingDir, Store
 
-# installer leaves out the bytecode that some wheels carry, which is no news to a user.
+# installer warns when it skips a wheel's bytecode, which a user need not hear about.
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
-# What installer lets through from a wheel's entry points and RECORD, or from a name used twice.
+# The errors that installer lets escape for bad entry points, a bad RECORD or a name used twice.
 _MALFORMED = (
     ValueError,
     KeyError,
@@ -36,6 +36,8 @@ _MALFORMED = (
 
 @attrs.frozen
 class Metadata:
+    """Holds the fields of a package's METADATA file that tfrecipe uses."""
+
     name: str
     version: str
     requires: tuple[str, ...]
@@ -43,6 +45,7 @@ class Metadata:
 
     @classmethod
     def parse(cls, text: bytes) -> "Metadata":
+        """Parse the headers of a METADATA file, and normalize the project's name."""
         headers = BytesHeaderParser().parsebytes(text)
         requires = tuple(" ".join(str(line).split()) for line in headers.get_all("Requires-Dist", []))
         name, version, python = (str(headers.get(key, "")).strip() for key in _HEADERS)
@@ -55,6 +58,7 @@ _METADATA_BYTES = 4 << 20
 
 
 def wheel_metadata(wheel: Path | IO[bytes], filename: str) -> Metadata:
+    """Read a wheel's METADATA. Raise `FetchError` if the file is not a wheel."""
     from tfrecipe.archive.zip import open_zip
 
     try:
@@ -69,14 +73,17 @@ def wheel_metadata(wheel: Path | IO[bytes], filename: str) -> Metadata:
 
 
 def installed_wheel(wheel: Path, filename: str, sha256: Sha256, python: str, store: Store) -> Entry:
-    """The wheel as a prefix of Python `python` would hold it. Its scripts run the `python` on PATH."""
+    """Install a wheel for a Python version into its own entry, unless it is there, and return the entry.
+
+    Its scripts run the `python` on PATH.
+    """
     inputs = {"wheel": sha256, "python": python}
     project = canonicalize_name(filename.split("-")[0])
     entry = store.entry(key_of(inputs), project)
 
-    def install(draft: StagingDir) -> None:
-        _install(wheel, filename, draft.path, python, project)
-        reset_times(draft.path)
+    def install(staging: StagingDir) -> None:
+        _install(wheel, filename, staging.path, python, project)
+        reset_times(staging.path)
 
     store.make(entry, install, {"inputs": inputs})
     return entry
@@ -122,7 +129,7 @@ def _install(wheel: Path, filename: str, root: Path, python: str, project: str) 
 
 
 def installed_wheels_of(entry: Entry, python: str, store: Store) -> list[Entry]:
-    """The wheels that a component holds, each installed."""
+    """Install each wheel that a component's result contains, and return their entries."""
     return [
         installed_wheel(wheel, wheel.name, Sha256(item.content), python, store)
         for wheel in entry.wheels

@@ -1,1 +1,1 @@
-"""Running builds in isolation."""
+"""Run builds in isolation."""

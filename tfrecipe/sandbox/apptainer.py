@@ -1,4 +1,4 @@
-"""Apptainer as the runner of an image, for clusters that forbid user namespaces."""
+"""Run a command in an image with Apptainer, for clusters that forbid user namespaces."""
 
 import csv
 import io
@@ -22,7 +22,10 @@ def job(
     variables: Mapping[str, str],
     skeleton: Path,
 ) -> SandboxCommand:
-    """`skeleton` is a folder to make mount points in, since the image is read-only."""
+    """Return the command prefix that runs a program in the image `root`, with no network and no home.
+
+    Mount points are created in the folder `skeleton`, since the image is read-only.
+    """
     skeleton.mkdir(exist_ok=True)
     for path in (*(mount.target for mount in mounts), *links):
         if path.startswith(f"{_TOP}/"):
@@ -30,14 +33,14 @@ def job(
             place.parent.mkdir(parents=True, exist_ok=True)
             if not os.path.lexists(place):
                 place.symlink_to(links[path]) if path in links else place.mkdir()
-    words = [str(apptainer), "--quiet", "exec", "--containall", "--no-home", "--net", "--network", "none"]
-    words += ["--no-mount", "home,cwd,tmp,hostfs,bind-paths", "--pwd", folder]
+    arguments = [str(apptainer), "--quiet", "exec", "--containall", "--no-home", "--net", "--network", "none"]
+    arguments += ["--no-mount", "home,cwd,tmp,hostfs,bind-paths", "--pwd", folder]
     for mount in (Mount(skeleton, _TOP), *mounts):
-        words += ["--mount", _option(mount)]
+        arguments += ["--mount", _option(mount)]
     # Through env, because Apptainer evaluates the values that it is given as shell text.
-    words += [str(root), "/usr/bin/env", "-i", *(f"{name}={value}" for name, value in variables.items())]
+    arguments += [str(root), "/usr/bin/env", "-i", *(f"{name}={value}" for name, value in variables.items())]
     own = {name: os.environ[name] for name in _OWN_VARIABLES if name in os.environ}
-    return SandboxCommand(launcher=tuple(words), folder=skeleton, variables=own)
+    return SandboxCommand(launcher=tuple(arguments), folder=skeleton, variables=own)
 
 
 def _option(mount: Mount) -> str:

@@ -1,4 +1,4 @@
-"""bubblewrap as the runner: an image or the host's base system, read-only, with no network and no home."""
+"""Run a command with bubblewrap, on a read-only image or base system, with no network and no home."""
 
 import os
 import subprocess
@@ -30,11 +30,14 @@ def launcher(
     hidden: Sequence[Path] = (),
     image: Path | None = None,
 ) -> list[str]:
-    """The words to put before a command. `hidden` folders are masked if they lie in the host's /usr."""
-    words = [str(bwrap), "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
-    words += ["--uid", UID, "--gid", UID, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
+    """Return the arguments to put before a command.
+
+    `hidden` folders are masked if they lie in the host's /usr.
+    """
+    arguments = [str(bwrap), "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
+    arguments += ["--uid", UID, "--gid", UID, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
     for path, target in _image(image) if image else _base_system():
-        words += (
+        arguments += (
             ["--symlink", os.readlink(path), target]
             if path.is_symlink()
             else ["--ro-bind", str(path), target]
@@ -45,12 +48,12 @@ def launcher(
         if path.is_relative_to("/usr") and len(path.parts) > 2 and path.is_dir() and not path.is_symlink()
     ]
     for folder_name in () if image else masked:
-        words += ["--tmpfs", folder_name]
+        arguments += ["--tmpfs", folder_name]
     for mount in mounts:
-        words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+        arguments += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
     for link, target in links.items():
-        words += ["--symlink", target, link]
-    return [*words, "--remount-ro", "/", "--chdir", folder, "--"]
+        arguments += ["--symlink", target, link]
+    return [*arguments, "--remount-ro", "/", "--chdir", folder, "--"]
 
 
 def _base_system() -> list[tuple[Path, str]]:
@@ -60,13 +63,13 @@ def _base_system() -> list[tuple[Path, str]]:
 
 
 def _image(root: Path) -> list[tuple[Path, str]]:
-    """Entry by entry, so that the root itself can still take mount points."""
+    """List an image's top-level paths to bind separately, so that the root can still take mount points."""
     own = ("proc", "dev", "sys", "tmp", "tfrecipe")
     return [(path, f"/{path.name}") for path in sorted(root.iterdir()) if path.name not in own]
 
 
 def why_unusable(bwrap: Path) -> str | None:
-    """None if this bubblewrap can isolate a build here."""
+    """Try this bubblewrap, and return why it cannot isolate a build here, or None if it can."""
     try:
         command = [*launcher(bwrap, [], {}, "/"), "/bin/sh", "-c", ":"]
         result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env={}, timeout=60)

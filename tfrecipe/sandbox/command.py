@@ -1,4 +1,4 @@
-"""A command with all that it may see, and how to run it to its end."""
+"""Describe how a command is isolated, and run it to completion."""
 
 import os
 import selectors
@@ -20,6 +20,8 @@ BASH = ("bash", "-euo", "pipefail")
 
 @attrs.frozen
 class Mount:
+    """A mount makes the host's path `source` appear at `target` in the sandbox."""
+
     source: Path
     target: str
     writable: bool = False
@@ -27,7 +29,10 @@ class Mount:
 
 @attrs.frozen(kw_only=True)
 class SandboxCommand:
-    """How to start a program: `launcher` goes before it, and is empty outside the sandbox."""
+    """Says how to start a program.
+
+    `launcher` goes before its arguments, and is empty if there is no sandbox.
+    """
 
     launcher: tuple[str, ...] = ()
     folder: Path
@@ -41,7 +46,11 @@ def run_command(
     stop: threading.Event,
     timeout: float | None = None,
 ) -> int:
-    """Return the exit status, or raise TimeoutError. The command's children end with it."""
+    """Run a command, pass each line of its output to `on_line`, and return its exit status.
+
+    Raise `TimeoutError` after `timeout`, or `StoppedError` once `stop` is set. The command's children end
+    with it.
+    """
     deadline = time.monotonic() + timeout if timeout else None
     # bubblewrap ends all that runs inside it by itself.
     confined = bool(job.launcher) and os.path.basename(job.launcher[0]) == "bwrap"

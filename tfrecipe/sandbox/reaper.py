@@ -1,4 +1,4 @@
-"""A program that runs a command and then ends all that the command left behind, daemons included.
+"""Run a command as a separate program, then kill every process that it left behind, daemons included.
 
 It is started with no package on its path. It reads the command and its variables from standard input,
 because those variables may keep Python from starting, and other users can read arguments.
@@ -48,6 +48,7 @@ def _children() -> list[int]:
 
 
 def main() -> None:
+    """Run the command from standard input, kill its descendants, and exit with its status."""
     command, variables = marshal.loads(_read(int.from_bytes(_read(8))))
     _adopt_orphans()
     # Python ignores these two, and the command would inherit that.
@@ -58,7 +59,7 @@ def main() -> None:
     while (ended := os.wait())[0] != child:
         pass
     _kill(-child)
-    # Each that dies hands its own children to this process. One that may not be killed is not waited for.
+    # A killed process's children become ours. A process that we may not kill is not waited for.
     while killed := list(filter(_kill, _children())):
         for pid in killed:
             os.waitpid(pid, 0)

@@ -1,4 +1,4 @@
-"""Starts programs that cannot outlive this process, however it ends.
+"""Start programs that cannot outlive this process, however it ends.
 
 Each has a watcher in its process group, which reads a pipe that only this process can write to. When the
 pipe closes, as it does after `kill -9` too, the watcher kills the group.
@@ -31,7 +31,7 @@ def supervised_process(
     errors: int = subprocess.STDOUT,
     daemons_too: bool = False,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """The program ends with the block at the latest. It has no input and no terminal.
+    """Start a program with no input and no terminal, and kill it when the block ends.
 
     `daemons_too` also catches what leaves the process group, at the price of starting an interpreter.
     """
@@ -53,8 +53,8 @@ def supervised_process(
             )
         with process, lifeline:
             if daemons_too:
-                order = marshal.dumps((list(map(os.fsencode, watched)), _encoded(variables)))
-                unsent = len(order).to_bytes(8) + order
+                request = marshal.dumps((list(map(os.fsencode, watched)), _encoded(variables)))
+                unsent = len(request).to_bytes(8) + request
                 with suppress(BrokenPipeError):  # its exit status will tell
                     while unsent:
                         unsent = unsent[lifeline.write(unsent) :]
@@ -68,7 +68,7 @@ def _encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
 def run_tied(
     command: Sequence[str], variables: Mapping[str, str], stop: threading.Event
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run a program for its output, with no terminal to prompt on. Setting `stop` ends it."""
+    """Run a program and capture its output, with no terminal to prompt on. Setting `stop` kills it."""
     if sys.platform == "win32":
         return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=variables)
     with supervised_process(command, variables, errors=subprocess.PIPE) as process:

@@ -1,1 +1,1 @@
-"""The store: downloads by sha256, and read-only results by key."""
+"""Keep downloads by sha256, and read-only results by key."""

@@ -1,4 +1,4 @@
-"""One result's folder.
+"""Describe the folder that holds one result in the store.
 
 out/            the result
 manifest.json   its files and their hashes
@@ -22,30 +22,33 @@ from tfrecipe.store.manifest import Item, Manifest, read_manifest
 OUT, MANIFEST, RECORD, USES, OUTLINE = "out", "manifest.json", "record.json", "uses.json", "outline"
 # The store's folder that marks, by key, the entries that must be made again.
 DAMAGED = "damaged"
-_OUTLINED = 64
+_OUTLINE_LENGTH = 64
 
 
 @attrs.frozen(slots=False)
 class Entry:
-    """The place of one result, whether or not it is there yet."""
+    """An entry is the place of one result in the store, whether or not the result exists yet."""
 
     key: Key
     folder: Path
 
     @classmethod
     def at(cls, folder: Path) -> "Entry":
+        """Return the entry for a folder named KEY-NAME."""
         return cls(Key(folder.name.partition("-")[0]), folder)
 
     @property
     def name(self) -> str:
+        """Return the part of the folder's name that follows the key."""
         return self.folder.name.partition("-")[2]
 
     @cached_property
     def path(self) -> Path:
+        """Return the folder that holds the result's own files."""
         return self.folder / OUT
 
     def exists(self) -> bool:
-        """And is whole, as far as a quick look can tell."""
+        """Return whether the result is present, is not marked damaged, and has its outline's files."""
         folder = str(self.folder)
         if not os.path.isdir(f"{folder}/{OUT}"):
             return False
@@ -54,6 +57,7 @@ class Entry:
         return all(os.path.lexists(f"{folder}/{name}") for name in self.outline())
 
     def outline(self) -> list[str]:
+        """List the paths that `exists` checks, relative to the entry's folder. The list may be empty."""
         try:
             with open(f"{self.folder}/{OUTLINE}", "rb", buffering=0) as file:
                 return os.fsdecode(file.read()).split("\0")[:-1]
@@ -62,14 +66,17 @@ class Entry:
 
     @cached_property
     def manifest(self) -> Manifest:
+        """Read the list of the result's files and their hashes."""
         return read_manifest(self.folder / MANIFEST)
 
     @property
     def record(self) -> dict[str, Any]:
+        """Read the record of how the result was made."""
         return dict(json.loads((self.folder / RECORD).read_bytes()))
 
     @property
     def uses(self) -> set[str]:
+        """Read the keys and hashes that making the result looked up. An unreadable file counts as empty."""
         try:
             return set(map(str, json.loads((self.folder / USES).read_bytes())))
         except (OSError, ValueError, TypeError):
@@ -77,19 +84,24 @@ class Entry:
 
     @property
     def wheels(self) -> list[Path]:
+        """List the wheels at the top of the result and in its `dist` folder."""
         return sorted([*self.path.glob("*.whl"), *self.path.glob("dist/*.whl")])
 
 
 @attrs.frozen
 class StagingDir:
-    """A result being made. `known` collects, by inode, those of its files that are sealed already."""
+    """A staging directory holds a result while it is being made.
+
+    `known` collects, by inode, the files in it that are already sealed.
+    """
 
     path: Path
     known: dict[int, Item] = attrs.Factory(dict)
 
 
 def outline_of(manifest: Manifest) -> bytes:
+    """Encode the paths that `Entry.exists` checks: the metadata, the wheels, and then the topmost files."""
     names = heapq.nsmallest(
-        _OUTLINED, manifest, key=lambda name: (not name.endswith(".whl"), name.count("/"))
+        _OUTLINE_LENGTH, manifest, key=lambda name: (not name.endswith(".whl"), name.count("/"))
     )
     return os.fsencode("\0".join([MANIFEST, RECORD, *(f"{OUT}/{name}" for name in names), ""]))

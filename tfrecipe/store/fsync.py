@@ -1,4 +1,4 @@
-"""Gets a result onto the disk before it is published."""
+"""Flush a result to the disk before it is published."""
 
 import os
 import sys
@@ -13,14 +13,17 @@ _MOST_ONE_BY_ONE = 16
 
 
 def sync_paths(folder: Path, paths: Sequence[Path | str]) -> None:
-    """`paths` are files and folders on the file system of `folder`."""
+    """Flush files and folders to the disk. All of `paths` must be on the file system of `folder`."""
     if len(paths) <= _MOST_ONE_BY_ONE or not sync_file_system(folder):
         for path in paths:
             sync_path(path)
 
 
 def sync_file_system(folder: Path) -> bool:
-    """False if it cannot be done, or if it failed: then for some file, which need not be ours."""
+    """Flush the whole file system that holds `folder`.
+
+    Return False if that is unsupported or fails; the file that failed need not be the store's.
+    """
     if sys.platform != "linux":
         return False
     descriptor = os.open(folder, os.O_RDONLY)

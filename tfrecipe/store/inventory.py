@@ -1,4 +1,4 @@
-"""All that a store holds and `gc` could remove, and the disk that it takes."""
+"""List everything in a store that `gc` could remove, and measure its disk usage."""
 
 import os
 import re
@@ -19,7 +19,10 @@ _Inode = tuple[int, int]
 
 @attrs.frozen
 class StoreItem:
-    """`token` is the name under which processes, generations and entries hold on to it."""
+    """A store item is a file or folder that `gc` could remove.
+
+    `token` is the name by which processes, generations and entries keep it from being collected.
+    """
 
     kind: str
     path: Path
@@ -27,7 +30,10 @@ class StoreItem:
 
 
 def children(folder: Path) -> list[Path]:
-    """Unlike a glob, this does not take a folder that it may not read for an empty one."""
+    """List a folder's contents, sorted, or nothing if the folder is missing.
+
+    Unlike a glob, this raises for an unreadable folder.
+    """
     try:
         return sorted(folder.iterdir())
     except (FileNotFoundError, NotADirectoryError):
@@ -35,9 +41,12 @@ def children(folder: Path) -> list[Path]:
 
 
 def things_in(home: Path, builds: Iterable[Path]) -> Iterator[StoreItem]:
-    """All but the generations. What lies in other folders is not ours."""
+    """Yield every item of the store except the generations.
 
-    def thing(kind: str, path: Path, token: str) -> StoreItem:
+    Folders that the store does not own are ignored.
+    """
+
+    def item(kind: str, path: Path, token: str) -> StoreItem:
         return (
             StoreItem(LEFTOVER, path, path.name)
             if path.name.startswith(TRASH)
@@ -48,27 +57,29 @@ def things_in(home: Path, builds: Iterable[Path]) -> Iterator[StoreItem]:
         return [folder for folder in children(home) if re.fullmatch(rf"{name}(-\d+)?", folder.name)]
 
     for path in children(home / "entries"):
-        # A draft is held by its process, and not by those who want its result.
-        draft = path.name[0] == "."
-        yield thing(LEFTOVER if draft else ENTRY, path, path.name.lstrip(".").split("-")[-1 if draft else 0])
+        # A staging directory is protected by its process's id, not by the key of its result.
+        is_staging = path.name[0] == "."
+        yield item(
+            LEFTOVER if is_staging else ENTRY, path, path.name.lstrip(".").split("-")[-1 if is_staging else 0]
+        )
     named = [(home / "downloads", DOWNLOAD), (home / "snapshots", LEFTOVER), (home / SET_ASIDE, SET_ASIDE)]
     for folder, kind in (*named, *((folder, LEFTOVER) for folder in of_each_user("partial"))):
         # A file that is being written has no name yet by which its writer could hold it.
-        yield from (thing(kind, path, path.name) for path in children(folder) if path.suffix != ".tmp")
-    yield from (thing(LOG, path, path.name.split("-")[0]) for path in children(home / "logs"))
-    yield from (thing(CACHE, path, f"cache/{path.name}") for path in children(home / "cache"))
+        yield from (item(kind, path, path.name) for path in children(folder) if path.suffix != ".tmp")
+    yield from (item(LOG, path, path.name.split("-")[0]) for path in children(home / "logs"))
+    yield from (item(CACHE, path, f"cache/{path.name}") for path in children(home / "cache"))
     for parent in sorted({*of_each_user("builds"), *builds}):
         # Another user's builds may be closed to us, and are theirs to collect.
         with suppress(PermissionError):
             for path in [*children(parent), *children(parent / "state")]:
-                # The lock that its build takes.
+                # The token is the name of the lock that the build takes.
                 lock = f"build-{path.name.removesuffix('.rebuilt').removesuffix('.refused')}"
                 if path != parent / "state":
-                    yield thing(BUILD, path, lock)
+                    yield item(BUILD, path, lock)
 
 
 class Usage:
-    """Disk usage, with a file counted once however many names it has."""
+    """Measures the disk usage of a set of paths, counting a hard-linked file once."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._sizes: dict[_Inode, int] = {}
@@ -82,12 +93,12 @@ class Usage:
     def _measure(self, root: Path) -> None:
         inodes, changed, pending = set(), 0.0, [str(root)]
         while pending:
-            # A running build removes files under our feet, and another user's may be closed to us.
+            # A running build may remove files meanwhile, and another user's may be unreadable.
             with suppress(OSError):
                 found = os.lstat(path := pending.pop())
                 inodes.add(inode := (found.st_dev, found.st_ino))
                 self._sizes[inode] = found.st_blocks * 512
-                # Files' modification times are set to suit builds, and linking changes their other time.
+                # A file's mtime is set to suit builds and linking changes its ctime, so neither dates it.
                 if stat.S_ISDIR(found.st_mode) or path == str(root):
                     changed = max(changed, min(found.st_mtime, found.st_ctime))
                 if stat.S_ISDIR(found.st_mode):
@@ -97,9 +108,11 @@ class Usage:
 
     @property
     def total(self) -> int:
+        """Return the bytes used by all the paths that have not been released."""
         return sum(self._sizes[inode] for inode, holders in self._holders.items() if holders)
 
     def size(self, paths: Iterable[Path], without: Iterable[Path] = ()) -> int:
+        """Return the bytes used by `paths`, leaving out files that they share with `without`."""
         return sum(self._sizes[inode] for inode in self._inodes_of(paths) - self._inodes_of(without))
 
     def _inodes_of(self, paths: Iterable[Path]) -> set[_Inode]:

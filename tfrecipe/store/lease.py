@@ -1,4 +1,4 @@
-"""Tells whether the process behind a lock or a root still lives, on any host and any file system.
+"""Tell whether the process behind a lock or a GC root is still alive, on any host and any file system.
 
 Each process keeps a file in locks/, whose name says who it is. On its own machine that can be checked at
 once. From another, a free `flock` proves nothing, since many cluster file systems keep locks within one
@@ -20,10 +20,10 @@ if sys.platform != "win32":
 
 PREFIX = "live-"
 LEASE_SECONDS, _RENEWAL_SECONDS = 60, 5
-# Nothing renews the file of a process that has become the user's program.
-_HANDED_OVER_SECONDS = 30 * 86400
-# Above the descriptors that scripts redirect.
-_HANDED_OVER = 200
+# The lease after `exec`, when the process has become the user's program and no longer renews its file.
+_EXEC_LEASE_SECONDS = 30 * 86400
+# The descriptor that survives `exec`. It is above the numbers that scripts redirect.
+_INHERITED_DESCRIPTOR = 200
 _LOCKED, _UNLOCKED = "flock", "plain"
 
 # `pids` names the namespace in which `pid` counts, and `start` tells two processes of one number apart.
@@ -31,11 +31,13 @@ Holder = namedtuple("Holder", "id locking boot pids pid start host")
 
 
 def holder_of(name: str) -> Holder | None:
+    """Parse a lease file's name, or return None if the name is malformed."""
     parts = name.removeprefix(PREFIX).split("-", len(Holder._fields) - 1)
     return Holder(*parts) if len(parts) == len(Holder._fields) else None
 
 
 def host_name() -> str:
+    """Return this machine's name, reduced to characters that are safe in a file name."""
     name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
     return "".join(letter for letter in name if letter.isascii() and (letter.isalnum() or letter in ".-"))[
         :64
@@ -44,7 +46,7 @@ def host_name() -> str:
 
 def _this_process() -> Holder:
     own, pid = os.urandom(8).hex(), str(os.getpid())
-    # Without a /proc of its own, it is a machine to itself.
+    # Without its own /proc, the process gets a random boot id, so others treat it as on another machine.
     boot, pids, start = own, own, "0"
     with suppress(OSError):
         with open("/proc/sys/kernel/random/boot_id", "rb") as file:
@@ -55,7 +57,7 @@ def _this_process() -> Holder:
 
 
 def _start_of(pid: str) -> str | None:
-    """None for a process that has ended but was not waited for."""
+    """Return a process's start time, or None if the process is a zombie."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         fields = file.read().rpartition(b")")[2].split()
     return None if fields[0] in (b"Z", b"X") else fields[19].decode()
@@ -79,7 +81,10 @@ def _seconds_since_boot() -> float:
 
 
 def _try_lock(descriptor: int, exclusive: bool) -> bool | None:
-    """None where there is no `flock`, which file systems say with ENOLCK, ENOSYS, EBADF and more."""
+    """Try to take a `flock`, and return whether that worked.
+
+    Return None if `flock` is unsupported, which file systems report as ENOLCK, ENOSYS, EBADF and more.
+    """
     if sys.platform == "win32":
         return None
     try:
@@ -90,14 +95,18 @@ def _try_lock(descriptor: int, exclusive: bool) -> bool | None:
 
 
 class ProcessLease:
-    """This process's file. Making it takes no block of the disk, so `gc` can run on a full one."""
+    """A lease is the file in locks/ that shows this process to be alive.
+
+    Creating it takes no disk block, so `gc` can run on a full disk.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.holder = folder, _this_process()
         self._descriptor = os.open(self.file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, READABLE)
         with suppress(OSError):
             os.chmod(self.file, READABLE)
-        # Only once the lock is held may the name say that a free one means death.
+        # Put "flock" in the file name only after taking the lock. Other processes on this machine treat an
+        # unlocked file with that name as belonging to a dead process.
         if _try_lock(self._descriptor, exclusive=True):
             unlocked, self.holder = self.file, self.holder._replace(locking=_LOCKED)
             os.rename(unlocked, self.file)
@@ -106,14 +115,17 @@ class ProcessLease:
 
     @property
     def has_flock(self) -> bool:
+        """Return whether the store's file system supports `flock`."""
         return bool(self.holder.locking == _LOCKED)
 
     @property
     def name(self) -> str:
+        """Return the lease file's name, which identifies this process."""
         return PREFIX + "-".join(self.holder)
 
     @property
     def file(self) -> str:
+        """Return the lease file's full path."""
         return f"{self.folder}/{self.name}"
 
     def _renew(self) -> None:
@@ -123,26 +135,28 @@ class ProcessLease:
                     os.utime(self.file)
 
     def _now(self) -> float:
-        """By the file server's clock, which is the only one that all hosts share."""
+        """Return the time by the file server's clock, which is the only clock that all hosts share."""
         os.utime(self.file)
         return os.fstat(self._descriptor).st_mtime
 
     def append(self, data: bytes) -> None:
+        """Append bytes to the lease file, and make them visible to other hosts."""
         while data:
             data = data[os.write(self._descriptor, data) :]
         # Closing is what sends the bytes to a file server.
         os.close(os.dup(self._descriptor))
 
     def sees_alive(self, name: str) -> bool:
+        """Return whether the process that owns the lease file `name` must be treated as alive."""
         if name == self.name:
             return True
         try:
-            # Opened, since NFS would answer a mere `stat` from its cache.
+            # Open the file, because NFS would answer a plain `stat` from its cache.
             with open(f"{self.folder}/{name}", "rb", buffering=0) as file:
                 free, found = _try_lock(file.fileno(), exclusive=False), os.fstat(file.fileno())
         except FileNotFoundError:
             return False
-        except PermissionError:  # it is being made, and holds nothing yet
+        except PermissionError:  # the file is being created, and holds nothing yet
             return True
         if free is False or not (other := holder_of(name)):
             return not free
@@ -157,17 +171,18 @@ class ProcessLease:
         return found.st_mtime > expired
 
     def hand_over(self) -> None:
-        """Stay alive as long as the program that this process becomes, and its children."""
+        """Prepare for `exec`, so that the lease lasts as long as the new program and its children."""
         self._stop_renewing()
         with suppress(OSError):
-            fcntl.fcntl(self._descriptor, fcntl.F_DUPFD, _HANDED_OVER)
-            until = self._now() + _HANDED_OVER_SECONDS
+            fcntl.fcntl(self._descriptor, fcntl.F_DUPFD, _INHERITED_DESCRIPTOR)
+            until = self._now() + _EXEC_LEASE_SECONDS
             os.utime(self.file, (until, until))
         os.close(self._descriptor)
 
     def end(self) -> None:
+        """Stop renewing the lease, and remove its file."""
         self._stop_renewing()
-        # In this order, or NFS keeps the file under another name. On a full disk, closing may fail.
+        # Close first, or NFS keeps the file under another name. On a full disk, closing may fail.
         with suppress(OSError):
             os.close(self._descriptor)
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The list of a result's files, with their hashes."""
+"""Make a result read-only, and list its files with their hashes."""
 
 import hashlib
 import json
@@ -15,6 +15,11 @@ FILE, PROGRAM, LINK, FOLDER = "file", "program", "link", "folder"
 
 
 class Item(NamedTuple):
+    """An item describes one path in a manifest.
+
+    `names_deps` says that its content mentions the placeholder folder `DEPS`.
+    """
+
     kind: str
     # A file's sha256, or a link's target.
     content: str = ""
@@ -58,13 +63,14 @@ def _seal_file(entry: os.DirEntry[str]) -> Item:
 
 
 class Scan:
-    """A file's sha256 and whether it holds `wanted`, from its blocks as they pass."""
+    """A scan hashes a file block by block, and notes in `found` whether it contains `wanted`."""
 
     def __init__(self, wanted: bytes = DEPS.encode()) -> None:
         self.found = False
         self._wanted, self._digest, self._tail = wanted, hashlib.sha256(), b""
 
     def passed(self, block: bytes | memoryview) -> bytes:
+        """Add a block to the scan, and return the block as bytes."""
         data, length = bytes(block), len(self._wanted)
         self._digest.update(data)
         self.found = self.found or self._wanted in data or self._wanted in self._tail + data[:length]
@@ -72,10 +78,12 @@ class Scan:
         return data
 
     def item(self, executable: bool) -> Item:
+        """Return the manifest item for the bytes scanned so far."""
         return Item(PROGRAM if executable else FILE, self._digest.hexdigest(), self.found)
 
 
 def scan_file(path: Path | str, wanted: bytes = DEPS.encode()) -> Scan:
+    """Read a whole file, hashing it and searching it for `wanted`."""
     scan = Scan(wanted)
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
@@ -84,4 +92,5 @@ def scan_file(path: Path | str, wanted: bytes = DEPS.encode()) -> Scan:
 
 
 def read_manifest(path: Path) -> Manifest:
+    """Read an entry's manifest.json."""
     return {name: Item(*item) for name, item in json.loads(path.read_bytes()).items()}

@@ -1,4 +1,4 @@
-"""Who may use a store is decided by the mode and group of its top folder, never by a user's umask."""
+"""Give the store's folders the mode and group of its top folder, whatever the user's umask."""
 
 import os
 import stat
@@ -8,16 +8,20 @@ from pathlib import Path
 
 READABLE = 0o644
 _GROUP_WRITE, _OTHERS_WRITE = stat.S_IWGRP, stat.S_IWGRP | stat.S_IWOTH
-_MOMENT = 2.0
+_CREATION_SECONDS = 2.0
 
 
 def user_id() -> int:
+    """Return the user's numeric id, or 0 on a platform that has none."""
     return os.getuid() if hasattr(os, "getuid") else 0
 
 
 def make_folder(folder: Path, top: os.stat_result, common: bool) -> None:
-    """All who can read `top` can read this. All who can write there can write in a `common` one."""
-    # Without the sticky bit, since users clear up after one another's dead runs.
+    """Create a folder that is readable by everyone who can read `top`.
+
+    A `common` folder is also writable by everyone who can write in `top`.
+    """
+    # Leave out the sticky bit, because users clean up after each other's dead runs.
     wanted = top.st_mode & 0o2777 & ~(0 if common else _OTHERS_WRITE) | stat.S_IRWXU
     try:
         found = os.stat(folder)
@@ -33,8 +37,8 @@ def make_folder(folder: Path, top: os.stat_result, common: bool) -> None:
         with suppress(OSError):
             if wanted & ~found.st_mode:
                 os.chmod(folder, stat.S_IMODE(found.st_mode) | wanted)
-    elif wanted & ~found.st_mode & _GROUP_WRITE and abs(time.time() - found.st_ctime) < _MOMENT:
-        # Another user has just made it, and is about to open it.
-        deadline = time.monotonic() + _MOMENT
+    elif wanted & ~found.st_mode & _GROUP_WRITE and abs(time.time() - found.st_ctime) < _CREATION_SECONDS:
+        # Another user has just created the folder, and is about to make it group-writable.
+        deadline = time.monotonic() + _CREATION_SECONDS
         while not os.stat(folder).st_mode & _GROUP_WRITE and time.monotonic() < deadline:
             time.sleep(0.01)

@@ -1,4 +1,4 @@
-"""The folder in which builds see their needs, and which their results may therefore name."""
+"""Define the placeholder folder in which builds see their dependencies. Results may record its path."""
 
 from pathlib import Path
 
@@ -11,12 +11,13 @@ DEPS_LENGTH = 190
 
 
 def padded_deps(parent: Path | str) -> str:
-    """A `deps` folder in `parent` whose path has the one length that all of them have."""
+    """Return the path of a `deps` folder in `parent`, padded with underscores to `DEPS_LENGTH`."""
     path = f"{parent}/deps"
     return path + "_" * room_left(path)
 
 
 def room_left(path: str) -> int:
+    """Return how many bytes shorter than `DEPS_LENGTH` a path is. Raise `MachineError` if it is longer."""
     if (room := DEPS_LENGTH - len(path.encode(errors="surrogateescape"))) < 0:
         hint = f"Shorten TFRECIPE_HOME (or `build_dir`) by at least {-room} characters."
         raise MachineError(

@@ -1,4 +1,4 @@
-"""Mends entries and downloads where they lie, from whole copies elsewhere in the store.
+"""Repair entries and downloads in place, from intact copies elsewhere in the store.
 
 A damaged file is never written to, since other entries may share it: its name is given to a good file. What
 is taken out is set aside, since it may be somebody's work, or all that is left of an irreplaceable file.
@@ -24,17 +24,22 @@ from tfrecipe.store.verify import ADDED, CHANGED, Damage, Verifier, is_described
 
 
 class Repairer:
-    def __init__(self, store: Store, inspector: Verifier, entries: Sequence[Entry]) -> None:
-        self.store, self._inspector, self._entries = store, inspector, entries
+    """Repairs damaged files, and moves what it replaces into one new folder in set-aside/."""
+
+    def __init__(self, store: Store, verifier: Verifier, entries: Sequence[Entry]) -> None:
+        self.store, self._verifier, self._entries = store, verifier, entries
         self._aside = (SET_ASIDE, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
 
     @property
     def aside(self) -> Path | None:
-        """The folder of what was taken out, if anything was."""
+        """Return the folder of files that this repair set aside, or None if there are none."""
         return folder if children(folder := self.store.place(*self._aside)) else None
 
     def set_aside(self, path: Path, keep: bool = False) -> Path:
-        """Under its path in the store. With `keep`, a file also stays where it is."""
+        """Move a path into the set-aside folder, under its path in the store, and return its new place.
+
+        With `keep`, a file also stays where it is.
+        """
         *parents, name = path.relative_to(self.store.home).parts
         place = self.store.folder(*self._aside, *parents) / name
         if os.path.lexists(place):
@@ -49,6 +54,7 @@ class Repairer:
 
     @cached_property
     def _places(self) -> dict[str, list[str]]:
+        """Map each sha256 to the files that should have it, according to the manifests."""
         places = defaultdict(list)
         for entry in filter(is_described, self._entries):
             for name, item in entry.manifest.items():
@@ -56,48 +62,51 @@ class Repairer:
                     places[item.content].append(f"{entry.path}/{name}")
         return places
 
-    def _whole_copy(self, sha256: str) -> Path | None:
+    def _find_intact_copy(self, sha256: str) -> Path | None:
         for place in (*self._places.get(sha256, ()), self.store.download(Sha256(sha256))):
-            found = self._inspector.item_at(place)
+            found = self._verifier.item_at(place)
             if found and found.kind in (FILE, PROGRAM) and found.content == sha256:
                 return Path(place)
         return None
 
     def mend_download(self, damage: Damage) -> None:
-        """One that has no copy is left absent, so that it is fetched or imported again and never unpacked."""
+        """Set a damaged download aside, and restore it from an intact copy.
+
+        Without a copy it stays absent, so that it is fetched or imported again and never unpacked.
+        """
         sha256 = Sha256(damage.path.name)
         with self.store.locked(sha256, sha256):
-            if os.path.lexists(damage.path) and self._inspector.of_download(damage.path):
+            if os.path.lexists(damage.path) and self._verifier.of_download(damage.path):
                 self.set_aside(damage.path)
-            if damage.fault != ADDED and (copy := self._whole_copy(sha256)) and copy != damage.path:
+            if damage.fault != ADDED and (copy := self._find_intact_copy(sha256)) and copy != damage.path:
                 with self.store.scratch() as scratch:
                     self.store.keep_download(Path(shutil.copyfile(copy, scratch / "file")), sha256)
 
     def drop_replaced_downloads(self) -> None:
-        """Those that are whole again, and whose damaged bytes are worth nothing."""
+        """Delete the set-aside copies of downloads that are intact again, as nothing needs them."""
         folder = self.store.place(*self._aside, "downloads")
         for path in children(folder):
-            if path.is_file() and not self._inspector.of_download(self.store.home / "downloads" / path.name):
+            if path.is_file() and not self._verifier.of_download(self.store.home / "downloads" / path.name):
                 path.unlink()
         with suppress(OSError):
             folder.rmdir()
             folder.parent.rmdir()
 
     def mend_entry(self, entry: Entry) -> bool:
-        """Whether it is whole now."""
+        """Restore an entry's damaged files where possible, and return whether the entry is now intact."""
         if not is_described(entry):
             return False
         # Only its owner can write in an entry. Anyone else has to make it again.
         with suppress(PermissionError), self.store.locked(entry.key, entry.name):
-            if not self._inspector.matches(entry.path, Item(FOLDER)):
+            if not self._verifier.matches(entry.path, Item(FOLDER)):
                 self._restore_folder(entry.path)
             # A folder comes before its contents.
-            for damage in self._inspector.of_entry(entry):
-                with _opened(damage.path.parent):
-                    self._mend(damage, entry.manifest.get(str(damage.path.relative_to(entry.path))))
-        return not self._inspector.of_entry(entry)
+            for damage in self._verifier.of_entry(entry):
+                with _writable(damage.path.parent):
+                    self._repair_path(damage, entry.manifest.get(str(damage.path.relative_to(entry.path))))
+        return not self._verifier.of_entry(entry)
 
-    def _mend(self, damage: Damage, item: Item | None) -> None:
+    def _repair_path(self, damage: Damage, item: Item | None) -> None:
         path = damage.path
         if item is None:
             self.set_aside(path)
@@ -107,8 +116,8 @@ class Repairer:
             if os.path.lexists(path):
                 self.set_aside(path)
             path.symlink_to(item.content)
-        elif not self._inspector.matches(path, item):
-            copy, plain = self._whole_copy(item.content), path.is_file() and not path.is_symlink()
+        elif not self._verifier.matches(path, item):
+            copy, plain = self._find_intact_copy(item.content), path.is_file() and not path.is_symlink()
             if damage.fault == CHANGED and copy != path and (copy or not plain):
                 self.set_aside(path, keep=plain)
             if copy:
@@ -133,13 +142,13 @@ class Repairer:
         sync_path(new)
 
     def keep_changes(self, damages: Sequence[Damage]) -> None:
-        """Before their entries are made again."""
+        """Set aside a copy of each changed or added file, before its entry is made again."""
         for damage in damages:
             if damage.fault in (CHANGED, ADDED) and damage.path.is_file() and not damage.path.is_symlink():
                 self.set_aside(damage.path, keep=True)
 
     def purge_caches(self, damages: Collection[Damage]) -> None:
-        """Unpacked conda packages share their files with entries, and would hand the damage on."""
+        """Discard cached conda packages that share a damaged file, since they would pass the damage on."""
         inodes = set()
         for damage in damages:
             with suppress(OSError):
@@ -152,7 +161,8 @@ class Repairer:
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[None]:
+def _writable(folder: Path) -> Iterator[None]:
+    """Make a sealed folder writable for the block, then restore its mode and times."""
     before = folder.stat()
     folder.chmod(0o755)
     try:

@@ -1,7 +1,7 @@
-"""What live processes use, which `gc` must spare.
+"""Record what live processes use, so that `gc` spares it.
 
-Before a process looks a thing up, it writes a token for it into its own file, and then waits for any `gc`
-that is deciding. So either `gc` sees the token, or the process sees that the thing is gone and makes it
+Before a process looks an item up, it writes a token for it into its own file, and then waits for any `gc`
+that is deciding. So either `gc` sees the token, or the process sees that the item is gone and makes it
 again. A run with nothing to do loads this module, which therefore needs little and only the standard library.
 """
 
@@ -16,89 +16,95 @@ from tfrecipe.store.lease import PREFIX, ProcessLease, holder_of
 from tfrecipe.store.lock import HELD, OnWait, StoreLock
 from tfrecipe.store.permissions import make_folder
 
-_GATE = "gc"
+_GC_LOCK = "gc"
 
 
 class LiveRoots:
-    """This process's tokens."""
+    """Holds the process's GC roots: tokens that name the store items it is using."""
 
     def __init__(self, home: Path, on_wait: OnWait = lambda holder, seconds: None) -> None:
         self._home, self._on_wait = home, on_wait
-        self._presence: ProcessLease | None = None
+        self._lease: ProcessLease | None = None
         self._tokens: set[str] = set()
         self._unwritten: list[str] = []
         self._read_only = False
         self._adding = threading.RLock()
 
     @property
-    def presence(self) -> ProcessLease:
+    def lease(self) -> ProcessLease:
+        """Return this process's lease, creating it on first use."""
         with self._adding:
-            if self._presence is None:
+            if self._lease is None:
                 top, locks = os.stat(self._home), self._home / "locks"
                 make_folder(locks, top, common=True)
                 make_folder(locks / HELD, top, common=True)
-                self._presence = ProcessLease(locks)
-            return self._presence
+                self._lease = ProcessLease(locks)
+            return self._lease
 
     def add(self, *tokens: str) -> None:
+        """Protect store items from `gc`, and wait for any `gc` that is already choosing what to remove."""
         with self._adding:
             self._unwritten += (token for token in tokens if token not in self._tokens)
             self._tokens.update(tokens)
-            # Looking makes no store. One that cannot be written is still good to read.
+            # A lookup must not create a store, and a read-only store must stay usable.
             if not self._unwritten or self._read_only:
                 return
-            if self._presence or os.path.exists(self._home / "format"):
+            if self._lease or os.path.exists(self._home / "format"):
                 try:
-                    self.presence.append(os.fsencode("\0".join(["", *self._unwritten, ""])))
-                    StoreLock(self.presence).wait_for(_GATE, self._on_wait)
+                    self.lease.append(os.fsencode("\0".join(["", *self._unwritten, ""])))
+                    StoreLock(self.lease).wait_for(_GC_LOCK, self._on_wait)
                     self._unwritten.clear()
                 except OSError as error:
                     self._read_only = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
 
     @contextmanager
     def frozen(self) -> Iterator[set[str]]:
-        """The tokens of all live processes. None can use a new one before the block ends."""
-        with StoreLock(self.presence).held(_GATE, self._on_wait):
+        """Yield the tokens of all live processes. No process can use a new token until the block ends."""
+        with StoreLock(self.lease).held(_GC_LOCK, self._on_wait):
             tokens = set()
             for name in self._sweep():
-                # A process's drafts are named for it.
+                # A process's staging directories are named after its id.
                 tokens.update([holder.id] if (holder := holder_of(name)) else [])
                 with suppress(FileNotFoundError, PermissionError):
-                    tokens.update(os.fsdecode((self.presence.folder / name).read_bytes()).split("\0"))
+                    tokens.update(os.fsdecode((self.lease.folder / name).read_bytes()).split("\0"))
             yield tokens
 
     def _sweep(self) -> list[str]:
         """Remove the files of dead processes, and return the names of the others."""
-        presence, live = self.presence, []
-        for name in os.listdir(presence.folder):
+        lease, live = self.lease, []
+        for name in os.listdir(lease.folder):
             if name.startswith(PREFIX):
-                if presence.sees_alive(name):
+                if lease.sees_alive(name):
                     live.append(name)
                 else:
-                    (presence.folder / name).unlink(missing_ok=True)
-        StoreLock(presence).sweep()
+                    (lease.folder / name).unlink(missing_ok=True)
+        StoreLock(lease).sweep()
         return live
 
     def hand_over(self) -> None:
-        """Let the tokens live as long as the program that this process becomes, and its children."""
-        if self._presence:
-            # Nobody is left to remove the file, so one run in sixteen clears up after the others.
-            if self._presence.holder.id.endswith("0"):
+        """Prepare for `exec`, so that the tokens last as long as the new program and its children."""
+        if self._lease:
+            # Nothing removes the lease file after `exec`, so one run in sixteen cleans up for the others.
+            if self._lease.holder.id.endswith("0"):
                 with suppress(OSError):
                     self._sweep()
-            self._presence.hand_over()
-            self._presence = None
+            self._lease.hand_over()
+            self._lease = None
 
     def close(self) -> None:
+        """Release all tokens, and end the lease."""
         with self._adding:
-            if self._presence:
-                self._presence.end()
-                self._presence = None
+            if self._lease:
+                self._lease.end()
+                self._lease = None
             self._tokens.clear()
 
 
 def environments_in_use() -> set[Path]:
-    """Those of this machine's processes, which a module, a kernel or an activated shell may have started."""
+    """Return the environments that this machine's processes name in TFRECIPE_ENV.
+
+    A modulefile, a Jupyter kernel or an activated shell may have started such a process.
+    """
     found = set()
     for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):

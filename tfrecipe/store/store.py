@@ -1,4 +1,4 @@
-"""The store's layout, and how a result is published.
+"""Lay out the store, and publish results in it atomically.
 
 format                  the layout's version
 downloads/SHA256        verified files; partial/ holds those still arriving
@@ -56,15 +56,17 @@ _uses: ContextVar[set[str]] = ContextVar("uses")
 
 
 class Store:
+    """A store is a folder of downloads and results that several processes, users and hosts can share."""
+
     def __init__(self, home: Path, reporter: Reporter) -> None:
         self.home = home
         self.reporter = reporter
-        # Set when the run is being given up; whoever waits or works for long looks at it.
+        # Set when the run is being cancelled. Code that waits or works for long checks it.
         self.interrupted = threading.Event()
-        self.roots = LiveRoots(home, lambda holder, seconds: self._waiting("gc", holder, seconds))
+        self.roots = LiveRoots(home, lambda holder, seconds: self._on_wait("gc", holder, seconds))
         # The keys and hashes of all that was looked up. `gc` spares those while this store is open.
         self.used: set[str] = set()
-        self._told: set[tuple[str, str]] = set()
+        self._announced: set[tuple[str, str]] = set()
         if not (home / "format").is_file():
             self._refuse_foreign_folder()
         elif (found := (home / "format").read_text(errors="replace").strip()) != str(FORMAT):
@@ -72,9 +74,9 @@ class Store:
             raise InputError("newer-format", message, "Upgrade tfrecipe. The store was not changed.")
 
     def _refuse_foreign_folder(self) -> None:
-        """`gc` takes all in these folders for the store's own."""
+        """Raise if the home has content under a store folder's name, which `gc` would treat as its own."""
         for name in (*_COMMON, *_PERSONAL):
-            # A run that began beside this one has written `format` before anything else.
+            # A concurrent run that is creating the store writes `format` before anything else.
             if any((self.home / name).glob("*")) and not (self.home / "format").exists():
                 message = f"{self.home} is no store, and has a folder '{name}' that a store would claim"
                 raise InputError(
@@ -83,7 +85,7 @@ class Store:
 
     @cached_property
     def _top(self) -> os.stat_result:
-        """Makes the store, on the first write."""
+        """Create the store if need be, and return the status of its top folder."""
         if not (self.home / "format").is_file():
             write_atomically(self.home / "format", f"{FORMAT}\n".encode(), READABLE)
         top = self.home.stat()
@@ -93,13 +95,18 @@ class Store:
 
     @property
     def writable(self) -> bool:
+        """Return whether this user can write in the store.
+
+        A store that does not exist yet counts as writable.
+        """
         return not self.home.exists() or os.access(self.home, os.W_OK)
 
     def place(self, *parts: str) -> Path:
-        """Where `folder` would be, for looking into it."""
-        return self.home.joinpath(*self._own(parts))
+        """Return the path that `folder` would return, without creating anything."""
+        return self.home.joinpath(*self._per_user_parts(parts))
 
-    def _own(self, parts: tuple[str, ...]) -> tuple[str, ...]:
+    def _per_user_parts(self, parts: tuple[str, ...]) -> tuple[str, ...]:
+        """Add -UID to the name of a per-user folder, unless this user owns the store."""
         at = 1 if parts[0] == "cache" else 0
         if at < len(parts) and (at or parts[0] in _PERSONAL):
             with suppress(FileNotFoundError):
@@ -108,8 +115,8 @@ class Store:
         return parts
 
     def folder(self, *parts: str) -> Path:
-        """A folder to write in. The store itself appears with the first of them."""
-        top, folder, own = self._top, self.home, self._own(parts)
+        """Create a folder in the store, and return its path. The first call also creates the store."""
+        top, folder, own = self._top, self.home, self._per_user_parts(parts)
         self.roots.add("/".join(own[:2]))
         for depth, part in enumerate(own):
             make_folder(folder := folder / part, top, common=not depth and parts[0] not in _PERSONAL)
@@ -117,21 +124,24 @@ class Store:
 
     @contextmanager
     def cache_with_flock(self, name: str) -> Iterator[Path]:
-        """For a library that insists on `flock`. Where the store has none, the cache does not last."""
+        """Yield a cache folder that supports `flock`, for a library that insists on it.
+
+        If the store's file system lacks `flock`, the folder is temporary.
+        """
         folder = self.folder("cache", name)
-        if sys.platform == "win32" or self.roots.presence.has_flock:
+        if sys.platform == "win32" or self.roots.lease.has_flock:
             yield folder
         else:
-            with tempfile.TemporaryDirectory(prefix="tfrecipe-") as passing:
-                yield Path(passing)
+            with tempfile.TemporaryDirectory(prefix="tfrecipe-") as temporary:
+                yield Path(temporary)
 
     def write(self, path: Path, data: bytes, mode: int = READABLE) -> None:
-        """Write a small file of the store's, which all its users can read."""
+        """Write a small file atomically, so that all the store's users can read it."""
         self.folder(*path.parent.relative_to(self.home).parts)
         write_atomically(path, data, mode)
 
     def mark(self, folder: str, name: str) -> None:
-        """Make an empty file that lasts. One that is there may be another user's, and is left alone."""
+        """Create an empty marker file durably. An existing file may be another user's, and is left alone."""
         path = self.folder(folder) / name
         with suppress(FileExistsError):
             path.touch(exist_ok=False)
@@ -145,7 +155,7 @@ class Store:
 
     @contextmanager
     def watching(self) -> Iterator[set[str]]:
-        """Collects the keys and hashes that this thread looks up."""
+        """Yield a set that collects the keys and hashes that this thread looks up in the block."""
         outer = _uses.set(uses := set[str]())
         try:
             yield uses
@@ -153,12 +163,15 @@ class Store:
             _uses.reset(outer)
 
     def download(self, sha256: Sha256) -> Path:
+        """Return the path for a download, present or not, and protect it from `gc`."""
         return self.home / "downloads" / self._use(sha256)
 
     def snapshot(self, lock_hash: str) -> Path:
+        """Return the path for the store's copy of a lock, present or not, and protect it from `gc`."""
         return self.home / "snapshots" / self._use(lock_hash)
 
     def keep_download(self, verified: Path, sha256: Sha256) -> Path:
+        """Move a file whose hash has been checked into downloads/, and return its new path."""
         sync_path(verified)
         kept = self.folder("downloads") / self._use(sha256)
         # Readable before it is published, but read-only after, or a killed run's file could not be resumed.
@@ -170,37 +183,40 @@ class Store:
         return kept
 
     def entry(self, key: Key, name: str) -> Entry:
+        """Return the entry for a key, present or not, and protect it from `gc`."""
         return Entry(key, self.home / "entries" / f"{self._use(key)}-{name}")
 
     def log(self, entry: Entry) -> Path:
+        """Return the path of the log of an entry's last build."""
         return self.home / "logs" / f"{entry.folder.name}.log"
 
     def make(self, entry: Entry, fill: Callable[[StagingDir], None], record: Mapping[str, object]) -> bool:
-        """Publish what `fill` writes, unless the entry is there. Returns whether this call made it."""
+        """Publish what `fill` writes, unless the entry exists. Return whether this call made the entry."""
         if entry.exists():
             return False
         with self._holding(entry.key, entry.name) as dead:
             entries = self.folder("entries")
             for holder in dead:
                 self.discard(entries / f".{entry.key}-{holder.id}")
-            # Named for this process: one that was wrongly taken for dead cannot write into its successor's.
-            staging = entries / f".{entry.key}-{self.roots.presence.holder.id}"
+            # The name has this process's id, so that a process wrongly presumed dead cannot write into its
+            # successor's directory.
+            staging = entries / f".{entry.key}-{self.roots.lease.holder.id}"
             try:
-                # Before the second look, since changing a folder ends what NFS has cached of it.
+                # Create this before checking again, because changing a folder drops NFS's cache of it.
                 staging.mkdir()
                 if entry.exists():
                     return False
-                (draft := StagingDir(staging / OUT)).path.mkdir()
+                (staged := StagingDir(staging / OUT)).path.mkdir()
                 with self.watching() as uses:
-                    fill(draft)
-                _finish(draft, record, uses)
+                    fill(staged)
+                _finish(staged, record, uses)
                 self._publish(staging, entry)
             finally:
                 remove_tree(staging)
         return True
 
     def _publish(self, staging: Path, entry: Entry) -> None:
-        self._refuse_if_given_up()
+        self._require_lease()
         # A damaged entry has stayed until now, in case it could not be made again.
         self.discard(entry.folder)
         staging.rename(entry.folder)
@@ -208,7 +224,10 @@ class Store:
         (self.home / DAMAGED / entry.key).unlink(missing_ok=True)
 
     def discard(self, path: Path) -> None:
-        """Take a folder away at once. Of another user's, a remnant stays for their `gc`."""
+        """Remove a folder atomically, by renaming it first.
+
+        What this user cannot delete stays for its owner's `gc`.
+        """
         if os.path.lexists(path):
             self.roots.add(name := TRASH + secrets.token_hex(8))
             with suppress(FileNotFoundError):
@@ -218,6 +237,7 @@ class Store:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
+        """Yield a temporary folder inside the store, and remove it after the block."""
         self.roots.add(name := secrets.token_hex(8))
         folder = self.folder("partial", name)
         try:
@@ -226,54 +246,58 @@ class Store:
             remove_tree(folder)
 
     @contextmanager
-    def locked(self, name: str, subject: str) -> Iterator[None]:
-        """Exclude other threads and processes, also those of other hosts. A dead one's lock is void."""
-        with self._holding(name, subject):
+    def locked(self, name: str, description: str) -> Iterator[None]:
+        """Hold a named lock against other threads and processes, on any host.
+
+        A dead process's lock is void. `description` names the work in the note that a waiting run
+        prints.
+        """
+        with self._holding(name, description):
             yield
 
     @contextmanager
-    def _holding(self, name: str, subject: str) -> Iterator[list[Holder]]:
+    def _holding(self, name: str, description: str) -> Iterator[list[Holder]]:
         _ = self._top
         self.roots.add(name)
-        self._refuse_if_given_up()
-        tickets = StoreLock(self.roots.presence)
-        with tickets.held(name, lambda holder, seconds: self._waiting(subject, holder, seconds)) as dead:
+        self._require_lease()
+        lock = StoreLock(self.roots.lease)
+        with lock.held(name, lambda holder, seconds: self._on_wait(description, holder, seconds)) as dead:
             yield dead
 
-    def _refuse_if_given_up(self) -> None:
-        if not os.access(self.roots.presence.file, os.F_OK):
+    def _require_lease(self) -> None:
+        if not os.access(self.roots.lease.file, os.F_OK):
             message = (
-                "this run has lost its locks on the store: it stood still for over "
-                f"{LEASE_SECONDS} s and another host took it for dead, or locks/ was emptied"
+                "this run has lost its locks on the store. Either it was paused for more than "
+                f"{LEASE_SECONDS} s and another host took them, or the store's locks/ folder was cleared"
             )
             raise MachineError("locks-lost", message, "Run the command again.")
 
-    def _waiting(self, subject: str, file: str, seconds: float) -> None:
+    def _on_wait(self, description: str, file: str, seconds: float) -> None:
         if self.interrupted.is_set():
             raise StoppedError
-        if seconds >= _SILENT_SECONDS and (subject, file) not in self._told:
-            self._told.add((subject, file))
+        if seconds >= _SILENT_SECONDS and (description, file) not in self._announced:
+            self._announced.add((description, file))
             holder = holder_of(os.path.basename(file))
             where = f" on {holder.host}" if holder and holder.host != host_name() else ""
             who = f" (process {holder.pid}{where})" if holder else ""
-            self.reporter.note(f"waiting for other work on {subject}{who}")
+            self.reporter.note(f"waiting for other work on {description}{who}")
 
 
-def _finish(draft: StagingDir, record: Mapping[str, object], uses: set[str]) -> None:
-    """Seal a draft, describe it, and get all of that onto the disk."""
-    staging, manifest = draft.path.parent, seal(draft.path, draft.known)
-    notes = {
+def _finish(staged: StagingDir, record: Mapping[str, object], uses: set[str]) -> None:
+    """Seal a staged result, write its metadata, and flush both to the disk."""
+    staging, manifest = staged.path.parent, seal(staged.path, staged.known)
+    metadata = {
         MANIFEST: json.dumps(manifest).encode(),
         RECORD: json.dumps(record, indent=1).encode(),
         USES: json.dumps(sorted(uses)).encode(),
         OUTLINE: outline_of(manifest),
     }
-    for name, data in notes.items():
+    for name, data in metadata.items():
         with open(path := f"{staging}/{name}", "xb") as file:
             file.write(data)
         os.chmod(path, READABLE)
     staging.chmod(0o755)
-    files = [f"{draft.path}/{name}" for name, item in manifest.items() if item.kind != LINK]
-    # An outline that a power cut has cut short only checks less.
+    files = [f"{staged.path}/{name}" for name, item in manifest.items() if item.kind != LINK]
+    # The outline is not flushed: if a power cut truncates it, it merely checks fewer files.
     described = [f"{staging}/{name}" for name in (MANIFEST, RECORD, USES)]
-    sync_paths(staging, [*files, *described, draft.path, staging])
+    sync_paths(staging, [*files, *described, staged.path, staging])

@@ -1,4 +1,4 @@
-"""Compares what a store holds with its manifests and hashes."""
+"""Compare the store's contents with its manifests and hashes."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _OTHER = Item("other")
 
 @attrs.frozen(order=True)
 class Damage:
-    """`path` is the file, and `within` the entry, generation, download or snapshot that it is part of."""
+    """Describes one changed, missing or added file.
+
+    `path` is the file, and `within` is the entry, generation, download or snapshot that contains it.
+    """
 
     within: Path
     path: Path
@@ -29,13 +32,13 @@ class Damage:
 
 
 class Verifier:
-    """Reads each file once, however many names it has."""
+    """Checks files against their hashes, and reads a hard-linked file only once."""
 
     def __init__(self) -> None:
         self._hashes: dict[tuple[int, int, int, int], str] = {}
 
     def item_at(self, path: Path | str) -> Item | None:
-        """What is there now. A file that cannot be read has no content."""
+        """Describe what is at a path now, or return None if nothing is. An unreadable file has no content."""
         try:
             found = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -45,8 +48,8 @@ class Verifier:
         if stat.S_ISLNK(found.st_mode):
             return Item(LINK, os.readlink(path))
         if not stat.S_ISREG(found.st_mode):
-            return Item(FOLDER) if stat.S_ISDIR(found.st_mode) and _is_open(found) else _OTHER
-        # With the time, since a repair frees inodes for other files.
+            return Item(FOLDER) if stat.S_ISDIR(found.st_mode) and _is_listable(found) else _OTHER
+        # Include the ctime, because a repair frees inodes for other files to reuse.
         identity = (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns)
         if identity not in self._hashes:
             try:
@@ -56,13 +59,16 @@ class Verifier:
         return Item(PROGRAM if found.st_mode & stat.S_IXUSR else FILE, self._hashes[identity])
 
     def matches(self, path: Path | str, item: Item) -> bool:
+        """Return whether a path has the kind and content that a manifest item gives."""
         return (found := self.item_at(path)) is not None and found[:2] == item[:2]
 
     def of_entry(self, entry: Entry) -> list[Damage]:
+        """List the ways in which an entry differs from its manifest."""
+
         def damage(path: Path, fault: str) -> Damage:
             return Damage(entry.folder, path, ENTRY, fault)
 
-        if unread := list(_unreadable_notes(entry)):
+        if unread := list(_unreadable_metadata(entry)):
             return [damage(path, CHANGED if os.path.lexists(path) else MISSING) for path in unread]
         if not self.matches(entry.path, Item(FOLDER)):
             return [damage(entry.path, CHANGED if os.path.lexists(entry.path) else MISSING)]
@@ -76,13 +82,14 @@ class Verifier:
                 faults[name] = CHANGED
             return name in faults
 
-        # What lies below a faulty name is not entered: it is added with it, or missing.
+        # Do not descend into a faulty path: its contents were added with it, or count as missing.
         for _ in walk(entry.path, skip=is_faulty):
             pass
         faults |= dict.fromkeys(unseen, MISSING)
         return [damage(entry.path / name, fault) for name, fault in sorted(faults.items())]
 
     def of_download(self, path: Path) -> list[Damage]:
+        """List the damage to a download, whose name must be its sha256. The list is empty if it is intact."""
         if not re.fullmatch(r"[0-9a-f]{64}", path.name):
             return [Damage(path, path, DOWNLOAD, ADDED)]
         found = self.item_at(path)
@@ -91,11 +98,11 @@ class Verifier:
         return [Damage(path, path, DOWNLOAD, CHANGED if found else MISSING)]
 
 
-def _is_open(folder: os.stat_result) -> bool:
+def _is_listable(folder: os.stat_result) -> bool:
     return folder.st_mode & 0o500 == 0o500
 
 
-def _unreadable_notes(entry: Entry) -> Iterator[Path]:
+def _unreadable_metadata(entry: Entry) -> Iterator[Path]:
     for name, read in ((MANIFEST, lambda: entry.manifest), (RECORD, lambda: entry.record)):
         try:
             if (entry.folder / name).is_file():
@@ -107,4 +114,5 @@ def _unreadable_notes(entry: Entry) -> Iterator[Path]:
 
 
 def is_described(entry: Entry) -> bool:
-    return not any(_unreadable_notes(entry))
+    """Return whether an entry's manifest and record can both be read."""
+    return not any(_unreadable_metadata(entry))

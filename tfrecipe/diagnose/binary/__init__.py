@@ -1,1 +1,1 @@
-"""Readers of wheels, ELF files and the GPU code inside them."""
+"""Read wheels, ELF files and the GPU code inside them."""

@@ -1,4 +1,4 @@
-"""What a TensorFlow package records of the CUDA that it was built with."""
+"""Read which CUDA a TensorFlow package says that it was built with."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ from tfrecipe.diagnose.binary import sonames
 
 @attrs.define
 class BuildRecord:
+    """Collects the CUDA versions from a package's cuda_config.h and build_info.py."""
+
     FILES: ClassVar[tuple[str, ...]] = ("/cuda/cuda_config.h", "/platform/build_info.py")
 
     _macros: dict[str, str] = attrs.Factory(dict)
@@ -18,16 +20,20 @@ class BuildRecord:
     _denied: bool = False
 
     def read(self, text: str) -> None:
-        """Take in one of the FILES."""
+        """Parse the text of one of `FILES`."""
         self._macros |= dict(re.findall(r'#define\s+(TF_\w+_VERSION)\s+"(\d[\d.]*)"', text))
         self._denied |= bool(re.search(r"is_cuda_build\W+False", text))
 
     @property
     def cuda(self) -> str | None:
+        """Return the recorded CUDA version, or None for a CPU build or if there is no record."""
         return None if self._denied else self._macros.get("TF_CUDA_VERSION")
 
     def loaded(self) -> Iterator[str]:
-        """The libraries that it opens by name. Releases before 1.14 link them, and have no such macros."""
+        """Yield the sonames that TensorFlow opens at run time.
+
+        Releases before 1.14 link them instead, and have no such macros.
+        """
         shared = self._macros.get("TF_CUDA_LIB_VERSION")
         if not self.cuda or not (shared or "TF_CUBLAS_VERSION" in self._macros):
             return

@@ -1,4 +1,4 @@
-"""Whether an inspected wheel runs on a card, in a recipe's environment or on this host."""
+"""Check whether an inspected wheel runs on a card, in a recipe's environment or on this host."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -16,13 +16,16 @@ from tfrecipe.prefix.python import TargetPython
 from tfrecipe.text import format_list
 from tfrecipe.versions import numbers
 
-# What an op takes from the TensorFlow that imports it.
+# The library that a custom op takes from the TensorFlow that imports it.
 _FRAMEWORK = "libtensorflow_framework"
 _ANY_GLIBC = "2.99"
 
 
 def code_findings(wheel: Inspection, cards: Iterable[Card]) -> Iterator[Finding]:
-    """Each library is judged by itself, because one's code does not serve another."""
+    """Report cards for which a wheel has no GPU code, or only PTX.
+
+    Each library is checked separately, because its code does not serve another library.
+    """
     with_code = [binary for binary in wheel.libraries if binary.sass or binary.ptx]
     for card in cards:
         if wheel.libraries and not wheel.cuda_build:
@@ -31,9 +34,9 @@ def code_findings(wheel: Inspection, cards: Iterable[Card]) -> Iterator[Finding]
         traits = {binary: _trait(card, binary) for binary in with_code}
         fix = f'Take another wheel, or build one with compute_capabilities = ["{card.capability}"].'
         if lacking := [binary for binary, trait in traits.items() if trait == NO_CODE]:
-            vital = len(lacking) == len(with_code) or any(binary in wheel.core for binary in lacking)
+            essential = len(lacking) == len(with_code) or any(binary in wheel.core for binary in lacking)
             message = f"{_code_of(lacking)}, and {card} can run neither"
-            yield _finding("wheel-has-no-code", REFUSE if vital else WARN, ("gpu",), message, fix)
+            yield _finding("wheel-has-no-code", REFUSE if essential else WARN, ("gpu",), message, fix)
         elif slow := [binary for binary, trait in traits.items() if trait == PTX_ONLY]:
             message = (
                 f"{_code_of(slow)}, so on {card} the driver must compile it first, which is slow and can fail"
@@ -43,7 +46,7 @@ def code_findings(wheel: Inspection, cards: Iterable[Card]) -> Iterator[Finding]
 
 def _trait(card: Card, binary: Binary) -> str | None:
     def usable(capability: str) -> bool:
-        """Code marked `a` is for that one capability, and code marked `f` for its major version."""
+        """Check the suffix: code marked `a` is for that one capability, and `f` for its major version."""
         same = {"a": 2, "f": 1}.get(capability[-1], 0)
         return numbers(capability)[:same] == numbers(card.capability)[:same]
 
@@ -57,7 +60,10 @@ def _code_of(binaries: Sequence[Binary]) -> str:
 
 
 def recipe_findings(wheel: Inspection, lock: Lock, name: str) -> Iterator[Finding]:
-    """Of libraries, a lock tells only NVIDIA's and TensorFlow's."""
+    """Report libraries that a wheel needs and a lock lacks, and a mismatch of Python.
+
+    A lock tells only of NVIDIA's and TensorFlow's libraries.
+    """
     promised = promised_libraries(lock)
     nodes = [lock.components[component] for component in lock.environment.components]
     projects = {project for node in nodes for project, _ in node.distributions()}
@@ -93,10 +99,12 @@ def recipe_findings(wheel: Inspection, lock: Lock, name: str) -> Iterator[Findin
 
 
 def loader_findings(wheel: Inspection, loader: Loader) -> Iterator[Finding]:
+    """Report libraries that a wheel needs and this host's loader cannot find."""
+
     def fault(soname: str) -> tuple[str, str] | None:
         if sonames.split(soname)[0] == _FRAMEWORK or loader.find(soname):
             return None
-        if sonames.is_drivers(soname):
+        if sonames.is_driver_library(soname):
             return "the loader does not find it", "Install NVIDIA's driver; `tfrecipe doctor` checks it."
         library, release = sonames.library_of(soname), sonames.release_of(soname)
         what = f"{library.role} {release}" if library and release else "it"
@@ -109,30 +117,31 @@ def loader_findings(wheel: Inspection, loader: Loader) -> Iterator[Finding]:
 
 
 def _missing(wheel: Inspection, fault: Callable[[str], tuple[str, str] | None]) -> Iterator[Finding]:
-    """In the order in which the loader would stumble."""
+    """Report each soname that `fault` objects to, in the order in which the loader would fail."""
     core = wheel.core
     users: dict[str, Binary] = {}
     for binary in (*core, *wheel.libraries):
         for soname in binary.needed:
             users.setdefault(soname, binary)
-    vital = [soname for soname, user in users.items() if user in core]
-    for soname in dict.fromkeys([*vital, *wheel.loaded, *users]):
+    essential = [soname for soname, user in users.items() if user in core]
+    for soname in dict.fromkeys([*essential, *wheel.loaded, *users]):
         if soname not in wheel.needs or not (found := fault(soname)):
             continue
         if soname in wheel.loaded:
             level, effect = REFUSE, "The GPU will not be used."
-        elif soname in vital:
+        elif soname in essential:
             level, effect = REFUSE, f'Loading fails with "{soname}: cannot open shared object file".'
         else:
             level, effect = WARN, f"Only {_file(users[soname])} needs it."
         library = sonames.library_of(soname)
-        role = library.role if library else "driver" if sonames.is_drivers(soname) else soname
+        role = library.role if library else "driver" if sonames.is_driver_library(soname) else soname
         yield _finding(
             "library-missing", level, (role,), f"the wheel needs {soname}, but {found[0]}. {effect}", found[1]
         )
 
 
 def system_findings(wheel: Inspection, glibc: str, whose: str) -> Iterator[Finding]:
+    """Report a wheel for another processor or a newer glibc. `whose` names the system in the message."""
     if wheel.libraries and (machine := wheel.libraries[0].machine) != X86_64:
         message = f"the wheel is for {machine}, not for x86-64"
         yield _finding("wheel-processor", REFUSE, ("cpu",), message, "Take the wheel for x86-64.")

@@ -1,4 +1,4 @@
-"""What an ELF file asks of the loader, and the GPU code that it holds.
+"""Read what an ELF file asks of the loader, and the GPU code that it holds.
 
 Tables are read in the order in which they lie, so that a member of a wheel is inflated twice at most.
 General ELF libraries seek back and forth, which a compressed gigabyte does not allow.
@@ -44,7 +44,10 @@ _LAYOUTS = {
 
 @attrs.frozen(kw_only=True)
 class Binary:
-    """`needed` is in the loader's order. `glibc` and `glibcxx` are the newest symbol versions it asks for."""
+    """Describes one ELF file.
+
+    `needed` is in the loader's order. `glibc` and `glibcxx` are the newest symbol versions that it asks for.
+    """
 
     path: str
     size: int
@@ -67,11 +70,12 @@ class _Segment(NamedTuple):
 
 
 def is_elf(blob: Blob) -> bool:
+    """Return whether the bytes begin with ELF's magic number."""
     return blob.size >= len(MAGIC) and blob.read(0, len(MAGIC)) == MAGIC
 
 
 def read_binary(blob: Blob, path: str, links_only: bool = False) -> Binary:
-    """With `links_only`, the C++ ABI and the GPU code are left out, and little is read."""
+    """Describe an ELF file. With `links_only`, skip the C++ ABI and the GPU code, which reads far less."""
     elf = _Elf(blob)
     entries = elf.dynamic_entries()
     sections = [] if links_only else elf.gpu_sections()
@@ -98,10 +102,12 @@ def read_binary(blob: Blob, path: str, links_only: bool = False) -> Binary:
 
 
 def in_order(versions: Iterable[str]) -> tuple[str, ...]:
+    """Sort versions numerically, without duplicates."""
     return tuple(sorted(set(versions), key=lambda version: (numbers(version), version)))
 
 
 def newest(versions: Iterable[str | None]) -> str | None:
+    """Return the highest version, ignoring None and anything that is not a version."""
     return max((version for version in versions if version and numbers(version)), key=numbers, default=None)
 
 
@@ -155,7 +161,7 @@ class _Elf:
         )
 
     def needed_versions(self, tags: dict[int, int]) -> Iterator[int]:
-        """Where the name of each is in the string table."""
+        """Yield the string table offset of each symbol version that the file needs."""
         if _VERNEED not in tags:
             return
         library, version = struct.Struct(self._order + "2xH4xII"), struct.Struct(self._order + "8xII")
@@ -174,7 +180,7 @@ class _Elf:
     def strings(
         self, tags: dict[int, int], wanted: list[int], with_abi: bool
     ) -> tuple[dict[int, str], str | None]:
-        """The strings at these places, and the C++ ABI that most symbols show."""
+        """Return the strings at the `wanted` offsets, and the C++ ABI that most symbols show."""
         if not wanted:
             return {}, None
         if _STRTAB not in tags or max(wanted) >= (size := tags.get(_STRSZ, 0)):

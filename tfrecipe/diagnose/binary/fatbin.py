@@ -1,4 +1,4 @@
-"""The GPU code in an ELF section. The section is a row of containers, each a row of entries."""
+"""List the GPU code in an ELF section. The section is a series of containers, each a series of entries."""
 
 import struct
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _PADDING_STEP = 4096
 
 
 def gpu_code(blob: Blob, offset: int, size: int) -> Iterator[tuple[int, str]]:
-    """The kind and the capability of each entry. The code itself is skipped, so it may be compressed."""
+    """Yield each entry's kind and compute capability. The code itself is skipped, so it may be compressed."""
     end = offset + size
     while offset + _CONTAINER.size <= end:
         if blob.read(offset, len(_MAGIC)) != _MAGIC:

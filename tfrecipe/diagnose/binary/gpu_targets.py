@@ -1,4 +1,4 @@
-"""Holds the wheels of a build to the GPU code that the recipe asked for."""
+"""Check that a build's wheels have the GPU code that the recipe asked for."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from tfrecipe.lockfile.pins import SdistPin
 
 
 def built_findings(wheels: Sequence[Inspection], node: Node, lock: Lock) -> list[Finding]:
-    """Only a build that names `cuda` in its own `needs` was asked for anything."""
+    """Report built wheels that lack GPU code. Only a build with `cuda` in its own `needs` is checked."""
     if not any(lock.components[need].role == "cuda" for need in node.needs):
         return []
     found = _findings([wheel for wheel in wheels if wheel.libraries], node, lock.target.compute_capabilities)

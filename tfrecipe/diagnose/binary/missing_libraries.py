@@ -1,4 +1,4 @@
-"""The libraries that an environment has: as its lock promises, or as it was assembled."""
+"""Work out which libraries an environment has, from its lock or from its assembled files."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,10 @@ _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 
 
 def promised_libraries(lock: Lock) -> dict[str, str]:
-    """NVIDIA's sonames, each with the component that brings it. A bare stem has an unknown version."""
+    """Map NVIDIA's sonames to the locked components that supply them.
+
+    A bare stem means an unknown version.
+    """
     return {
         soname: name for name in lock.environment.components for soname in _sonames_of(lock.components[name])
     }
@@ -40,7 +43,7 @@ def _sonames_of(node: Node) -> Iterator[str]:
         yield from sonames.shipped_by("cuda", packages[package])
     for stem, library in known.libraries.items():
         for package in packages.keys() & library.packages:
-            # A package of one library has the library's version, and so begins like its soname's.
+            # A single library's package has that library's version, whose major number starts the soname's.
             release = numbers(packages[package])[:1]
             ends = [end for end in library.sonames if numbers(end)[:1] == release]
             yield from (f"{stem}.so.{end}" for end in ends or map(str, release))
@@ -53,7 +56,7 @@ def unprovided_libraries(
     variables: Mapping[str, str],
     for_gpu: bool,
 ) -> dict[str, list[str]]:
-    """Per soname that neither the environment nor the host has, the files that need it.
+    """Map each soname that neither the environment nor the host has to the files that need it.
 
     A library anywhere in the environment counts: the importing program may have loaded it already.
     With `for_gpu`, what TensorFlow opens by name is needed too.
@@ -74,7 +77,7 @@ def unprovided_libraries(
     return {
         soname: names
         for soname, names in users.items()
-        if not sonames.is_drivers(soname) and not loader.find(soname)
+        if not sonames.is_driver_library(soname) and not loader.find(soname)
     }
 
 

@@ -1,4 +1,4 @@
-"""Bytes read by position, from a file or from a zip's member, without holding or unpacking the whole."""
+"""Read bytes by offset from a file or a zip member, without loading or unpacking all of it."""
 
 import os
 import struct
@@ -11,7 +11,7 @@ from tfrecipe.archive.errors import ArchiveError
 from tfrecipe.archive.zip import member_blocks
 
 BLOCK = 1 << 20
-# Tables that point a little way back, as an ELF file's last ones do, then cost no second pass.
+# Recent blocks are kept, so that a table that points a little way back costs no second pass.
 _KEPT_BLOCKS = 16
 
 
@@ -20,9 +20,12 @@ class MalformedError(ValueError):
 
 
 class Blob:
+    """A blob is a sequence of bytes of known size that can be read at any offset."""
+
     size: int
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes at `offset`. Raise `MalformedError` if they are out of range."""
         if offset < 0 or size < 0 or offset + size > self.size:
             raise MalformedError(
                 f"it has {self.size} bytes but refers to byte {offset + size}: it is cut short"
@@ -30,6 +33,7 @@ class Blob:
         return self._read(offset, size)
 
     def unpack(self, layout: struct.Struct, offset: int) -> tuple[int, ...]:
+        """Read the integers of a struct at `offset`."""
         return layout.unpack(self.read(offset, layout.size))
 
     def _read(self, offset: int, size: int) -> bytes:
@@ -37,6 +41,8 @@ class Blob:
 
 
 class FileBlob(Blob):
+    """This blob reads from an open file."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.size = file.seek(0, os.SEEK_END)
@@ -47,7 +53,10 @@ class FileBlob(Blob):
 
 
 class MemberBlob(Blob):
-    """Reading forwards is cheap. Reading far backwards inflates the member again from its start."""
+    """This blob reads from a zip member.
+
+    Reading forwards is cheap, but reading far backwards decompresses the member again from its start.
+    """
 
     def __init__(self, file: BinaryIO, member: zipfile.ZipInfo) -> None:
         self._file, self._member = file, member
@@ -56,7 +65,7 @@ class MemberBlob(Blob):
         self._rewind()
 
     def verify(self) -> None:
-        """Read to the end, unless a pass has been there: that is where damage shows."""
+        """Verify the member's checksum by reading to its end, unless an earlier pass got there."""
         if not self._verified:
             deque(self._blocks, maxlen=0)
             self._rewind()

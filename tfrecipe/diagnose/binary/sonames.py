@@ -1,4 +1,4 @@
-"""What a soname says: who supplies the library, and which CUDA it belongs to."""
+"""Tell from a soname who supplies the library, and which CUDA release it belongs to."""
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -13,6 +13,8 @@ from tfrecipe.versions import matches, numbers
 
 @attrs.frozen(kw_only=True)
 class Library:
+    """Describes one NVIDIA library. `sonames` maps each soname version to the releases that ship it."""
+
     role: str
     packages: tuple[str, ...]
     macro: str | None = None
@@ -21,6 +23,8 @@ class Library:
 
 @attrs.frozen(kw_only=True)
 class Libraries:
+    """Holds the catalog's table of libraries, `diagnoses-libraries`."""
+
     format: int
     named_after_release: str
     toolkit_packages: tuple[str, ...]
@@ -32,33 +36,39 @@ class Libraries:
 
 @cache
 def known() -> Libraries:
+    """Load the catalog's table of libraries, once."""
     return converter.structure(read_data("diagnoses-libraries"), Libraries)
 
 
 def split(soname: str) -> tuple[str, str]:
+    """Split a soname such as libcudart.so.11.0 into "libcudart" and "11.0"."""
     stem, _, version = soname.partition(".so")
     return stem, version.removeprefix(".")
 
 
 def library_of(soname: str) -> Library | None:
+    """Return the NVIDIA library that a soname belongs to, or None for any other soname."""
     # cuDNN 8 and later come in parts, such as libcudnn_ops.so.9.
     return known().libraries.get(split(soname)[0].partition("_")[0])
 
 
-def is_drivers(soname: str) -> bool:
+def is_driver_library(soname: str) -> bool:
+    """Return whether NVIDIA's driver supplies this library."""
     return _is_among(soname, known().driver)
 
 
 def is_systems(soname: str) -> bool:
+    """Return whether the base system is expected to supply this library."""
     return _is_among(soname, known().system)
 
 
 def is_optional_file(path: str) -> bool:
+    """Return whether the catalog exempts a file from the check for missing libraries."""
     return _is_among(path, known().optional_files)
 
 
 def release_of(soname: str) -> str | None:
-    """The versions of its role that ship this soname, as a recipe would ask for them."""
+    """Return the versions of its role that ship this soname, as a recipe would ask for them."""
     library, version = library_of(soname), split(soname)[1]
     if not library or not numbers(version):
         return None
@@ -70,7 +80,7 @@ def release_of(soname: str) -> str | None:
 
 
 def shipped_by(role: str, version: str) -> Iterator[str]:
-    """The sonames of a whole release, in so far as they are known."""
+    """Yield the known sonames of one release of a role."""
     release = numbers(version)
     for stem, library in known().libraries.items():
         if library.role != role or not release:

@@ -1,4 +1,4 @@
-"""Reads a wheel or a shared library without running or unpacking it."""
+"""Inspect a wheel or a shared library without running or unpacking it."""
 
 import re
 import zipfile
@@ -20,7 +20,7 @@ from tfrecipe.text import display_path
 
 DRIVER_LIBRARY = "libcuda.so.1"
 
-# Not worth a look at their first bytes. A wheel of TensorFlow has some ten thousand.
+# Files that are not worth checking for ELF's magic number. A TensorFlow wheel has some ten thousand.
 _TEXT_SUFFIXES = (".py", ".pyi", ".h", ".hpp", ".inc", ".cuh", ".proto", ".txt", ".json", ".md")
 # What the loader never sees: the inputs of a linker or of the GPU's driver.
 _OBJECT_SUFFIXES = (".o", ".cubin")
@@ -30,7 +30,9 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runtim
 
 @attrs.frozen(kw_only=True)
 class Inspection:
-    """The field names are the keys of `inspect`'s JSON.
+    """An inspection says what a wheel or library needs and contains.
+
+    Its fields are the keys of `inspect`'s JSON.
 
     `needs` are the sonames that must come from elsewhere: those `linked`, and those `loaded` at run time.
     """
@@ -57,7 +59,7 @@ class Inspection:
 
     @property
     def core(self) -> list[Binary]:
-        """What an import loads, in the loader's order: the largest library, and the wheel's own below it."""
+        """List what an import loads, in load order: the largest library and its bundled dependencies."""
         by_name = {name: binary for binary in reversed(self.libraries) for name in names_of(binary)}
         core = list(self.libraries[:1])
         for binary in core:
@@ -75,6 +77,7 @@ class _Contents:
 
 
 def inspect_file(path: Path) -> Inspection:
+    """Inspect a wheel or an ELF file. Raise `InputError` if it is unreadable, damaged or neither."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -98,6 +101,7 @@ def inspect_file(path: Path) -> Inspection:
 
 
 def names_of(binary: Binary) -> set[str]:
+    """Return the names by which another file can link to a binary: its file name and its soname."""
     return {PurePosixPath(binary.path).name, *filter(None, [binary.soname])}
 
 
@@ -150,7 +154,7 @@ def _summary(path: Path, contents: _Contents) -> Inspection:
     linked = {name for binary in binaries for name in binary.needed} - own
     has_kernels = any(binary.sass or binary.ptx for binary in binaries)
     record = contents.record if binaries else BuildRecord()
-    cuda_build = has_kernels or bool(record.cuda) or any(map(_is_nvidias, linked))
+    cuda_build = has_kernels or bool(record.cuda) or any(map(_is_nvidia_library, linked))
     loaded = {*record.loaded(), *([DRIVER_LIBRARY] if cuda_build else [])} - linked - own
     needs = sorted(linked | loaded)
     return Inspection(
@@ -162,9 +166,9 @@ def _summary(path: Path, contents: _Contents) -> Inspection:
         linked=tuple(sorted(linked)),
         loaded=tuple(sorted(loaded)),
         cuda_build=cuda_build,
-        cuda=record.cuda or _implied("cuda", needs),
-        cudnn=_implied("cudnn", needs),
-        nccl=_implied("nccl", needs),
+        cuda=record.cuda or _implied_release("cuda", needs),
+        cudnn=_implied_release("cudnn", needs),
+        nccl=_implied_release("nccl", needs),
         sass=in_order(capability for binary in binaries for capability in binary.sass),
         ptx=in_order(capability for binary in binaries for capability in binary.ptx),
         glibc=newest(binary.glibc for binary in binaries),
@@ -176,19 +180,22 @@ def _summary(path: Path, contents: _Contents) -> Inspection:
 
 
 def _tags_in(filename: str) -> tuple[str, ...]:
-    """Installers go by the file's name, which old wheels' own records contradict."""
+    """Return the tags in a wheel's file name.
+
+    Installers use these, though old wheels' metadata may differ.
+    """
     try:
         return tuple(sorted(map(str, parse_wheel_filename(filename)[3])))
     except InvalidWheelFilename:
         return ()
 
 
-def _is_nvidias(soname: str) -> bool:
-    return sonames.is_drivers(soname) or sonames.library_of(soname) is not None
+def _is_nvidia_library(soname: str) -> bool:
+    return sonames.is_driver_library(soname) or sonames.library_of(soname) is not None
 
 
-def _implied(role: str, needs: Sequence[str]) -> str | None:
-    """The narrowest of the releases that these sonames belong to."""
+def _implied_release(role: str, needs: Sequence[str]) -> str | None:
+    """Return the most specific of the role's releases that these sonames belong to."""
     of_role = [name for name in needs if (library := sonames.library_of(name)) and library.role == role]
     releases = sorted({release for name in of_role if (release := sonames.release_of(name))})
     return min(releases, key=lambda release: (not release[0].isdigit(), "." not in release), default=None)

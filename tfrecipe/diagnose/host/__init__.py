@@ -1,1 +1,1 @@
-"""Probes of this machine: its driver, cards, libraries, disks and namespaces."""
+"""Probe this machine's driver, cards, libraries, disks and namespaces."""

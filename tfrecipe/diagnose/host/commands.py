@@ -1,4 +1,4 @@
-"""Asks a program of the host a question, and never waits for it for long."""
+"""Run a program of the host for its output, with a timeout."""
 
 import contextlib
 import os
@@ -12,14 +12,15 @@ _LONGEST_ANSWER = 1 << 20
 
 
 class Answer(NamedTuple):
-    """`status` is None if the program hung."""
+    """Holds a program's exit status and output. `status` is None if the program hung."""
 
     status: int | None
     text: str
 
 
 def ask(command: Sequence[str], timeout: float) -> Answer:
-    # A file and no pipe, which a stuck child of the program would hold open.
+    """Run a command in the C locale, and kill it after `timeout`. If it cannot start, the status is 126."""
+    # Use a file, because a stuck child of the program would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         try:
             process = subprocess.Popen(
@@ -44,7 +45,7 @@ def ask(command: Sequence[str], timeout: float) -> Answer:
 
 
 def _abandon(process: "subprocess.Popen[bytes]") -> None:
-    """A process that is stuck in a driver or on NFS does not die even when killed."""
+    """Kill a process group, and wait only briefly: a process stuck in a driver or on NFS does not die."""
     with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGKILL)
         process.wait(1)

@@ -1,4 +1,4 @@
-"""Whether this host's driver works, and whether its cards, glibc and processor can run a lock."""
+"""Check whether this host's driver works, and whether its cards, glibc and processor can run a lock."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -23,12 +23,13 @@ _BUILD_ANYWAY = "Building needs neither card nor driver."
 
 
 def is_for_gpu(lock: Lock) -> bool:
+    """Return whether a lock targets a GPU, or includes CUDA, a driver or any NVIDIA library."""
     roles = {node.role for node in lock.components.values()}
     return bool(lock.target.compute_capabilities or roles & {"cuda", "driver"} or promised_libraries(lock))
 
 
 def driver_findings(nvidia: Nvidia, libraries: Sequence[Copy]) -> Iterator[Finding]:
-    """What is wrong whatever the recipe."""
+    """Report problems with the host's driver and cards that do not depend on the recipe."""
     libcuda = next((copy for copy in libraries if copy.soname == "libcuda.so.1" and copy.picked), None)
     if nvidia.nouveau and not nvidia.driver:
         fix = "Have an administrator blacklist nouveau, install NVIDIA's driver and reboot."
@@ -88,6 +89,7 @@ def _libcuda_findings(nvidia: Nvidia, libcuda: Copy | None) -> Iterator[Finding]
 
 
 def shadow_findings(libraries: Sequence[Copy]) -> Iterator[Finding]:
+    """Report NVIDIA libraries for which the loader's choice hides a copy of another version."""
     for picked in (copy for copy in libraries if copy.picked and copy.version and copy.component != "driver"):
         hidden = [
             c for c in libraries if c.soname == picked.soname and c.version not in (None, picked.version)
@@ -112,7 +114,7 @@ def shadow_findings(libraries: Sequence[Copy]) -> Iterator[Finding]:
 def card_findings(
     stack: Stack, driver: str | None, cards: Sequence[Card], catalog: Catalog, waived: Collection[str]
 ) -> list[Finding]:
-    """What the rules say of a stack only because of this driver and these cards."""
+    """Return the findings about a stack that arise only from this driver and these cards."""
     anyway = check_rules(stack.on_host(None, ()), catalog, waived)
     per_card = [
         [
@@ -126,7 +128,7 @@ def card_findings(
 
 
 def lock_findings(lock: Lock, nvidia: Nvidia, catalog: Catalog) -> list[Finding]:
-    """With several cards, one that cannot run the lock is only a warning while another can."""
+    """Check a lock against the host's driver and cards. If any card can run it, all findings are warnings."""
     if not is_for_gpu(lock):
         return []
     stack = stack_of(lock, catalog)
@@ -138,6 +140,7 @@ def lock_findings(lock: Lock, nvidia: Nvidia, catalog: Catalog) -> list[Finding]
 
 
 def platform_findings(lock: Lock, glibc: str, cpu: Cpu, catalog: Catalog) -> Iterator[Finding]:
+    """Report a glibc that is too old for a lock, or a processor that lacks features it needs."""
     solved = any(isinstance(node.source, CondaPin | PypiPin) for node in lock.components.values())
     if solved and numbers(glibc) < numbers(lock.target.glibc):
         has = f"has {glibc}" if glibc else "has another C library"

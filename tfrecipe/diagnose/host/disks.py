@@ -1,4 +1,4 @@
-"""The file system under a folder: its kind, and the room that is left for this user."""
+"""Probe the file system under a folder: its type, and the space that is left for this user."""
 
 import os
 import re
@@ -17,7 +17,10 @@ _QUOTA_ROW = r"\s+(\d+)\*?\s+(\d+)\s+(\d+)\s+\S+\s+(\d+)\*?\s+(\d+)\s+(\d+)"
 
 @attrs.frozen(kw_only=True)
 class Disk:
-    """A limit that does not exist is None. The quota's figures are what is left of it."""
+    """Describes the file system under a folder.
+
+    A limit that does not exist is None, and the quota figures are what remains of the quota.
+    """
 
     path: Path
     mount: Path
@@ -31,15 +34,17 @@ class Disk:
 
     @property
     def room(self) -> int | None:
+        """Return the bytes that this user can still write, or None if no limit is known."""
         return _least(self.free_bytes, self.quota_bytes)
 
     @property
     def room_for_files(self) -> int | None:
+        """Return how many more files this user can create, or None if no limit is known."""
         return _least(self.free_inodes, self.quota_inodes)
 
 
 def probe_disk(path: Path, with_quota: bool, root: Path = Path("/")) -> Disk:
-    """The folder need not exist yet."""
+    """Describe the file system that holds a folder. The folder need not exist yet."""
     real = Path(os.path.realpath(path))
     existing = next(folder for folder in (real, *real.parents) if os.path.exists(folder))
     status = os.statvfs(existing)

@@ -1,4 +1,4 @@
-"""Where the host's dynamic loader looks, and which copies of NVIDIA's libraries it would pick."""
+"""Find where the host's dynamic loader looks, and which copies of NVIDIA's libraries it would pick."""
 
 import os
 import re
@@ -40,7 +40,10 @@ _FOR_X86_64 = 0x0303
 
 @attrs.frozen(kw_only=True)
 class Copy:
-    """One of NVIDIA's libraries on the host. `picked` says that the loader takes this one for its soname."""
+    """This is one copy of an NVIDIA library on the host.
+
+    `picked` says that the loader chooses it for its soname.
+    """
 
     component: str
     soname: str
@@ -50,7 +53,7 @@ class Copy:
 
 
 def links_of(path: Path) -> Binary | None:
-    """None for what is no readable ELF file."""
+    """Read an ELF file's dynamic linking information, or return None if it is not a readable ELF file."""
     try:
         with path.open("rb") as file:
             blob = FileBlob(file)
@@ -60,6 +63,8 @@ def links_of(path: Path) -> Binary | None:
 
 
 class Loader:
+    """Imitates the dynamic loader's search: LD_LIBRARY_PATH, ld.so.cache, then the default folders."""
+
     def __init__(self, variables: Mapping[str, str], root: Path = Path("/")) -> None:
         self._variables, self._root = variables, root
         self._first = [
@@ -68,7 +73,10 @@ class Loader:
         self._last = [root / folder for folder in _DEFAULT_FOLDERS]
 
     def find(self, soname: str) -> Path | None:
-        """As for a program with no RPATH. Like the loader, this passes over files for other processors."""
+        """Return the file that a program with no RPATH would load for a soname, or None.
+
+        Like the loader, this skips files for other processors.
+        """
         cached = self.cache.get(soname)
         places = [
             *(f / soname for f in self._first),
@@ -79,6 +87,7 @@ class Loader:
 
     @cached_property
     def cache(self) -> dict[str, Path]:
+        """Map each x86-64 soname in ld.so.cache to its path. An unreadable cache counts as empty."""
         try:
             data = (self._root / "etc/ld.so.cache").read_bytes()
             # Before glibc 2.32, a table in an older format comes first.
@@ -98,6 +107,7 @@ class Loader:
         }
 
     def nvidia_copies(self) -> list[Copy]:
+        """List the copies of NVIDIA's main libraries, on the loader's path or in common prefixes."""
         copies = []
         for real in dict.fromkeys(Path(os.path.realpath(path)) for path in self._candidates()):
             if not (binary := links_of(real)) or binary.machine != X86_64:

@@ -1,4 +1,4 @@
-"""The host's NVIDIA cards and driver, from nvidia-smi and from what the kernel shows."""
+"""Probe the host's NVIDIA cards and driver, through nvidia-smi and the kernel's files."""
 
 import csv
 import os
@@ -31,7 +31,7 @@ _STATUSES = {
 
 @attrs.frozen(kw_only=True)
 class Gpu:
-    """`capability` is None for a card that neither the driver nor the catalog can place."""
+    """Describes one installed GPU. `capability` is None if neither the driver nor the catalog knows it."""
 
     name: str
     capability: str | None
@@ -39,12 +39,16 @@ class Gpu:
 
     @property
     def card(self) -> Card | None:
+        """Return the GPU as the compatibility rules see it, or None if its capability is unknown."""
         return Card(self.capability, self.name) if self.capability else None
 
 
 @attrs.frozen(kw_only=True)
 class Nvidia:
-    """`pci` has the address of each card on the bus, with the kernel driver that holds it."""
+    """Describes the host's GPUs and driver.
+
+    `pci` maps each card's bus address to the kernel driver that holds it.
+    """
 
     gpus: tuple[Gpu, ...]
     driver: str | None
@@ -56,11 +60,15 @@ class Nvidia:
 
     @property
     def cards(self) -> list[Card]:
+        """List the distinct kinds of card whose capability is known."""
         return list(dict.fromkeys(gpu.card for gpu in self.gpus if gpu.card))
 
 
 def probe_nvidia(catalog: Catalog, timeout: float, thorough: bool = True, root: Path = Path("/")) -> Nvidia:
-    """Unless `thorough`, nvidia-smi is asked only what the kernel's files leave open: it takes seconds."""
+    """Find the host's GPUs and driver.
+
+    nvidia-smi takes seconds, so without `thorough` it runs only if the kernel's files are not enough.
+    """
     module = _kernel_module(root)
     pci = _cards_on_bus(root)
     files = sorted(root.glob("proc/driver/nvidia/gpus/*/information"))
@@ -106,7 +114,7 @@ def _with_smi(known: Nvidia, program: str, catalog: Catalog, timeout: float) -> 
 
 
 def _gpu(row: list[str], catalog: Catalog) -> Gpu:
-    """What a card does not tell is printed as [N/A] or [Not Supported]."""
+    """Parse a row from nvidia-smi, which prints an unknown value as [N/A] or [Not Supported]."""
     name, memory = row[0].strip(), re.match(r"\d+", row[2])
     told = row[3].strip() if len(row) > 3 else ""
     capability = told if re.fullmatch(r"\d+\.\d", told) else _capability(name, catalog)

@@ -1,4 +1,4 @@
-"""All that `doctor` finds out about this machine."""
+"""Gather all that `doctor` reports about this machine."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,10 @@ _FEATURES = ("sse4_2", "avx", "avx2", "fma", "avx512f")
 
 @attrs.frozen
 class Cpu:
-    """`level` is the name to give as `target.cpu` for this processor and any like it."""
+    """Describes the host's processor.
+
+    `level` is the value of `target.cpu` for this processor and any like it.
+    """
 
     name: str
     level: str
@@ -31,7 +34,7 @@ class Cpu:
     all_features: frozenset[str] = attrs.field(metadata={"json": False})
 
     def lacks(self, target: str) -> list[str]:
-        """The features of a `target.cpu` that this processor does not have."""
+        """List the features of a `target.cpu` that this processor does not have."""
         from archspec.cpu import TARGETS
 
         known = TARGETS.get(target.replace("-", "_"))
@@ -40,7 +43,7 @@ class Cpu:
 
 @attrs.frozen
 class Tool:
-    """What `host = true` would find for a role."""
+    """This is the installation that `host = true` would find for a role."""
 
     version: str | None
     prefix: Path
@@ -48,6 +51,8 @@ class Tool:
 
 @attrs.frozen(kw_only=True)
 class Host:
+    """Holds the results of all the probes of this machine."""
+
     distribution: str
     glibc: str
     cpu: Cpu
@@ -63,6 +68,7 @@ class Host:
 
 
 def probe(settings: Settings, catalog: Catalog) -> Host:
+    """Probe this machine's system, processor, GPUs, libraries, tools, disks and sandbox."""
     system = machine.base_system()
     return Host(
         distribution=system["distribution"],
@@ -81,6 +87,7 @@ def probe(settings: Settings, catalog: Catalog) -> Host:
 
 
 def probe_cpu() -> Cpu:
+    """Identify the processor and its features."""
     from archspec.cpu import host
 
     found = host()

@@ -1,4 +1,4 @@
-"""Whether disk and memory suffice for the work that is left."""
+"""Check whether disk and memory suffice for the work that is left."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,11 @@ _MOVE = "Free some space (`tfrecipe gc`), or point TFRECIPE_HOME at a larger dis
 
 @attrs.frozen(kw_only=True)
 class ResourceEstimate:
-    """Bytes to download, bytes of archives to unpack, results to make, and per build one job's memory."""
+    """Estimates the remaining work.
+
+    It counts bytes to download, bytes of archives to unpack, results to make, and one job's memory for each
+    build.
+    """
 
     download: int = 0
     unpack: int = 0
@@ -39,17 +43,20 @@ class ResourceEstimate:
     job_memory: dict[str, int] = attrs.Factory(dict)
 
 
-def disk_findings(disk: Disk, demand: ResourceEstimate) -> Iterator[Finding]:
-    """It refuses only what cannot fit even if no archive grows when unpacked."""
-    if not demand.results:
+def disk_findings(disk: Disk, estimate: ResourceEstimate) -> Iterator[Finding]:
+    """Report too little space or too few inodes.
+
+    Space is grounds for refusal only if the work cannot fit even when no archive grows in unpacking.
+    """
+    if not estimate.results:
         return
-    least, likely = demand.download + demand.unpack, demand.download + _UNPACKED * demand.unpack
+    least, likely = estimate.download + estimate.unpack, estimate.download + _UNPACKED * estimate.unpack
     if disk.room is not None and (disk.room < likely or not disk.room):
         left = "your quota leaves" if disk.room == disk.quota_bytes else "it has"
         certain = disk.room <= least
         need = f"at least {human_size(least)}, and " if certain else ""
-        uncounted = [f"{pluralize(demand.unsized, 'file')} of unknown size"] if demand.unsized else []
-        uncounted += ["what the builds write"] if demand.job_memory else []
+        uncounted = [f"{pluralize(estimate.unsized, 'file')} of unknown size"] if estimate.unsized else []
+        uncounted += ["what the builds write"] if estimate.job_memory else []
         caveat = f" (a lower bound, without {' and '.join(uncounted)})" if uncounted else ""
         message = (
             f"the work needs {need}about {human_size(likely)} in {disk.path}{caveat}, "
@@ -57,15 +64,18 @@ def disk_findings(disk: Disk, demand: ResourceEstimate) -> Iterator[Finding]:
         )
         yield _finding("disk-space", REFUSE if certain else WARN, "disk", message, _MOVE)
     files = disk.room_for_files
-    if files is not None and files < demand.results + _UNPACKED * demand.unpack // _FILE_SIZE:
+    if files is not None and files < estimate.results + _UNPACKED * estimate.unpack // _FILE_SIZE:
         message = (
             f"only {files} more files can be made in {disk.path}: its inodes, or your quota of them, run out"
         )
-        yield _finding("disk-inodes", REFUSE if files < demand.results else WARN, "disk", message, _MOVE)
+        yield _finding("disk-inodes", REFUSE if files < estimate.results else WARN, "disk", message, _MOVE)
 
 
 def place_findings(disk: Disk, setting: str, builds_here: bool) -> Iterator[Finding]:
-    """`setting` is the variable that moves this folder."""
+    """Report a folder that is read-only, is mounted noexec, or would run builds on a network disk.
+
+    `setting` is the variable that moves this folder.
+    """
     elsewhere = f"Point {setting} at another folder."
     if not disk.writable:
         yield _finding("store-read-only", REFUSE, "disk", f"you cannot write in {disk.path}", elsewhere)
@@ -78,9 +88,12 @@ def place_findings(disk: Disk, setting: str, builds_here: bool) -> Iterator[Find
         yield _finding("build-on-network-disk", WARN, "disk", message, fix)
 
 
-def memory_findings(memory: int, swap: int, demand: ResourceEstimate) -> Iterator[Finding]:
-    """A job's memory is an estimate, so only less than half of it is taken for certain failure."""
-    for name, wanted in demand.job_memory.items():
+def memory_findings(memory: int, swap: int, estimate: ResourceEstimate) -> Iterator[Finding]:
+    """Report builds for which one job needs more memory than there is.
+
+    The need is an estimate, so a build is refused only if memory and swap give less than half of it.
+    """
+    for name, wanted in estimate.job_memory.items():
         if memory < wanted:
             message = (
                 f"one job of the build of {name} needs about {human_size(wanted)} of memory, "

@@ -1,4 +1,4 @@
-"""Whether builds can be isolated here, and what an administrator must change if not."""
+"""Check whether builds can be isolated here, and say what an administrator must change if not."""
 
 import shutil
 import sys
@@ -10,7 +10,7 @@ from tfrecipe.diagnose.host.commands import ask
 from tfrecipe.machine import read_or_empty
 from tfrecipe.sandbox.bubblewrap import why_unusable
 
-# What bubblewrap does first. It stands in for one that is not fetched yet.
+# This script takes bubblewrap's first steps, and stands in for a bubblewrap that is not fetched yet.
 _TRIAL = """
 import ctypes, os, sys
 libc, uid = ctypes.CDLL(None, use_errno=True), os.getuid()
@@ -34,6 +34,8 @@ _SWITCHES = (
 
 @attrs.frozen(kw_only=True)
 class Sandbox:
+    """Says whether the sandbox works here and, if not, why and how to fix it."""
+
     works: bool
     obstacle: str | None
     fix: str | None
@@ -41,6 +43,7 @@ class Sandbox:
 
 
 def probe_sandbox(root: Path = Path("/")) -> Sandbox:
+    """Test whether bubblewrap can run here, and look for Apptainer."""
     bwrap = shutil.which("bwrap")
     # A bubblewrap of the host's may be setuid, or have an AppArmor profile, and so work where others do not.
     obstacle = None if bwrap and not why_unusable(Path(bwrap).absolute()) else _trial()

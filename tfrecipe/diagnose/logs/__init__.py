@@ -1,1 +1,1 @@
-"""The reader of build and run logs, and the rules that name a failure's cause."""
+"""Read build and run logs, and name a failure's cause by the catalog's rules."""

@@ -1,4 +1,4 @@
-"""Finds the cause of a failure in a log of any length, in one pass."""
+"""Find the cause of a failure in a log of any length, in one pass."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import attrs
 from tfrecipe.diagnose.logs.patterns import Pattern, Values
 from tfrecipe.diagnose.logs.prefilter import DIGITS, Prefilter
 from tfrecipe.diagnose.logs.reader import blocks_of, without_codes
-from tfrecipe.diagnose.logs.rules import ERROR, SYMPTOM, Rule, filled, knowledge
+from tfrecipe.diagnose.logs.rules import ERROR, SYMPTOM, Rule, format_first, load_rules
 
 # How much of a line is looked at, on either side of what was found, and how much is quoted.
 _REACH, _QUOTED = 2000, 1000
@@ -19,7 +19,10 @@ _MOST_REMEMBERED = 20_000
 
 @attrs.frozen(kw_only=True)
 class Diagnosis:
-    """`line` is the text of the log's line. `values` are the versions and names that were read from it."""
+    """A diagnosis gives the cause of one log line, and a fix.
+
+    `line` is the line's text, and `values` are the versions and names that were read from it.
+    """
 
     code: str
     severity: str
@@ -32,19 +35,25 @@ class Diagnosis:
 
 @attrs.frozen
 class Line:
+    """Holds a log line's text and its number, counted from 1."""
+
     line: str
     line_number: int
 
 
 @attrs.frozen
 class Explanation:
-    """`diagnoses` has the likeliest first. If none is an error, start reading at `first_error`."""
+    """An explanation lists a log's diagnoses, likeliest first.
+
+    If no diagnosis is an error, `first_error` is the line at which to start reading.
+    """
 
     diagnoses: list[Diagnosis]
     first_error: Line | None
 
     @property
     def errors(self) -> list[Diagnosis]:
+        """List the diagnoses that are errors, leaving out the harmless messages."""
         return [diagnosis for diagnosis in self.diagnoses if diagnosis.severity == ERROR]
 
 
@@ -55,6 +64,7 @@ class _Hit(NamedTuple):
 
 
 def explain_log(stream: BinaryIO) -> Explanation:
+    """Match a log, which may be compressed, against the catalog's diagnosis rules."""
     search = _Search()
     for block in blocks_of(stream):
         search.read(block)
@@ -71,7 +81,7 @@ def _likeliest_first(hits: list[_Hit], seen: set[Pattern]) -> list[_Hit]:
     hits = sorted(by_line.values(), key=lambda hit: (hit.rule.severity != ERROR, hit.place.line_number))
     if any(hit.rule.severity == ERROR and hit.rule.rank != SYMPTOM for hit in hits):
         hits = [hit for hit in hits if hit.rule.rank != SYMPTOM]
-    # Of the lines that say the same thing, the first one counts, in the words of the most telling.
+    # Among lines with the same diagnosis, keep the first, and fill in values from its rule's later hits.
     merged: dict[tuple[str, str | None], _Hit] = {}
     for hit in hits:
         key = hit.rule.code, hit.values.get(hit.rule.each or "")
@@ -85,8 +95,8 @@ def _diagnosis(hit: _Hit) -> Diagnosis:
     return Diagnosis(
         code=hit.rule.code,
         severity=hit.rule.severity,
-        cause=filled(hit.rule.cause, hit.values),
-        fix=filled(hit.rule.fix, hit.values),
+        cause=format_first(hit.rule.cause, hit.values),
+        fix=format_first(hit.rule.fix, hit.values),
         line=hit.place.line,
         line_number=hit.place.line_number,
         values={
@@ -97,7 +107,7 @@ def _diagnosis(hit: _Hit) -> Diagnosis:
 
 class _Search:
     def __init__(self) -> None:
-        known = knowledge()
+        known = load_rules()
         self.hits: list[_Hit] = []
         self.seen: set[Pattern] = set()
         self.first_error: Line | None = None
@@ -107,16 +117,16 @@ class _Search:
         for rule in known.rules:
             for pattern in rule.lines:
                 self._users[pattern].append(rule)
-        # A pattern leaves this set when it has told all it can.
+        # A pattern leaves this set once further matches would add nothing.
         self._open = {*self._users, *self._conditions, *self._errors}
-        self._sieve = Prefilter(self._open)
-        self._told: dict[Rule, set[object]] = defaultdict(set)
-        # Lines that have been judged, less their digits.
-        self._judged: set[int] = set()
+        self._prefilter = Prefilter(self._open)
+        self._reported: dict[Rule, set[object]] = defaultdict(set)
+        # Hashes of the lines already checked, with their digits removed.
+        self._checked: set[int] = set()
         self._lines_before = 0
 
     def read(self, block: bytes) -> None:
-        if suspects := self._sieve.suspects(block, self._open):
+        if suspects := self._prefilter.suspects(block, self._open):
             self._search(without_codes(block), suspects)
         self._lines_before += block.count(b"\n")
 
@@ -125,7 +135,9 @@ class _Search:
         found = [place for pattern in patterns for place in self._new_lines(pattern, block, lowered)]
         for start, end, pattern in sorted(found, key=lambda place: (place[0], place[2].text)):
             if pattern in self._open:
-                self._judge(pattern, block[start:end], self._lines_before + block.count(b"\n", 0, start) + 1)
+                self._check_line(
+                    pattern, block[start:end], self._lines_before + block.count(b"\n", 0, start) + 1
+                )
 
     def _new_lines(
         self, pattern: Pattern, block: bytes, lowered: bytes
@@ -139,14 +151,14 @@ class _Search:
             end = back if (back := block.find(b"\r", at, end)) >= 0 else end
             line = block[start:end]
             shape = hash((pattern.text, line.translate(None, DIGITS)))
-            if shape not in self._judged and shape not in shapes and pattern.match(_text(line)) is not None:
+            if shape not in self._checked and shape not in shapes and pattern.match(_text(line)) is not None:
                 shapes.add(shape)
                 yield start, end, pattern
-        if len(self._judged) > _MOST_REMEMBERED:
-            self._judged.clear()
-        self._judged |= shapes
+        if len(self._checked) > _MOST_REMEMBERED:
+            self._checked.clear()
+        self._checked |= shapes
 
-    def _judge(self, pattern: Pattern, data: bytes, number: int) -> None:
+    def _check_line(self, pattern: Pattern, data: bytes, number: int) -> None:
         text, lowered = _text(data), data.lower()
         place = Line(_quoted(text.strip(), pattern), number)
         self.seen.add(pattern)
@@ -160,20 +172,21 @@ class _Search:
         if pattern in self._errors and not self.first_error and not self._is_harmless(text, lowered):
             self.first_error = place
             self._open.difference_update(self._errors)
-        if pattern not in self._errors and self._is_spent(pattern, taken_by):
+        if pattern not in self._errors and self._is_exhausted(pattern, taken_by):
             self._open.discard(pattern)
 
     def _is_harmless(self, text: str, lowered: bytes) -> bool:
         return any(rule.severity != ERROR and rule.match(text, lowered) is not None for rule in self._rules)
 
     def _note(self, hit: _Hit) -> None:
-        told = self._told[hit.rule]
-        news = hit.values.get(hit.rule.each) if hit.rule.each else frozenset(hit.values)
-        if news not in told and len(told) < _MOST_OF_A_KIND:
-            told.add(news)
+        reported = self._reported[hit.rule]
+        variant = hit.values.get(hit.rule.each) if hit.rule.each else frozenset(hit.values)
+        if variant not in reported and len(reported) < _MOST_OF_A_KIND:
+            reported.add(variant)
             self.hits.append(hit)
 
-    def _is_spent(self, pattern: Pattern, taken_by: Rule | None) -> bool:
+    def _is_exhausted(self, pattern: Pattern, taken_by: Rule | None) -> bool:
+        """Return whether further matches of a pattern would add nothing."""
         users = self._users.get(pattern, [])
         return not users or (users == [taken_by] and not users[0].each)
 
@@ -183,7 +196,7 @@ def _text(line: bytes) -> str:
 
 
 def _quoted(line: str, pattern: Pattern) -> str:
-    """Of a very long line, the part around what was found."""
+    """Shorten a very long line to the part around the match."""
     if len(line) <= _QUOTED:
         return line
     start = max(line.lower().find(pattern.trigger.decode()) - _QUOTED // 2, 0)

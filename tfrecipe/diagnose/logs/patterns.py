@@ -1,4 +1,4 @@
-"""The lines of a diagnosis: plain text with `*` for anything and `{name}` or `{name:kind}` for a value.
+"""Match log lines against patterns: text with `*` for anything and `{name}` or `{name:kind}` for a value.
 
 `^` and `$` are the ends of the line. Case, the style of quotes and the width of spaces do not count.
 """
@@ -24,7 +24,7 @@ def _version(text: str) -> Values:
 
 
 def _cudnn(text: str) -> Values:
-    """Old releases print 7.1.3 as 7103."""
+    """Parse a cuDNN version. Old releases print 7.1.3 as 7103."""
     if "." not in text and len(text) == 4:
         text = f"{text[0]}.{text[1]}.{int(text[2:])}"
     return _version(text)
@@ -50,7 +50,7 @@ def _plain(text: str) -> Values:
     return {"": text.strip()}
 
 
-# What each kind of value looks like, and the values that it gives, by the ending of their names.
+# For each kind of value: its regular expression, and a function that derives values by name suffix.
 _KINDS: dict[str, tuple[str, Callable[[str], Values]]] = {
     "word": (r"\w(?:[\w.+-]*\w)?", _plain),
     "file": (r"(?<![\w./+-])[\w./+-]*[\w+](?![\w+/-])", _file),
@@ -66,20 +66,25 @@ _KINDS: dict[str, tuple[str, Callable[[str], Values]]] = {
 
 @attrs.frozen(slots=False, eq=False)
 class Pattern:
-    """Compared by identity, for speed: there is one for each text."""
+    """A pattern matches one kind of log line.
+
+    Patterns are compared by identity for speed, so each text must have only one instance.
+    """
 
     text: str
 
     @cached_property
     def trigger(self) -> bytes:
-        """Its longest stretch of fixed text, in lower case: what is searched for."""
+        """Return the pattern's longest fixed text in lower case, which is what a log is searched for."""
         fixed = _PARTS.split(self.text)[::2]
         return max((piece for part in fixed for piece in part.split("'")), key=len).lower().encode()
 
     def with_open_parts(self, filler: str) -> str:
+        """Return the pattern's text without its anchors, and with `filler` for each wildcard and value."""
         return _PARTS.sub(filler, self.text.removeprefix("^").removesuffix("$"))
 
     def match(self, line: str) -> Values | None:
+        """Return the values that the pattern reads from a line, or None if the line does not match."""
         if not (found := self._expression.search(line)):
             return None
         return {

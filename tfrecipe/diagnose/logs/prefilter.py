@@ -1,4 +1,4 @@
-"""Tells quickly which patterns a block of a log may hold. Most blocks hold none.
+"""Tell quickly which patterns a block of a log may match. Most blocks match none.
 
 Searching a long log for each of several hundred patterns would take minutes, and even removing its colour
 codes takes too long. So lines that were seen before are dropped, the rest are split into words once, and only
@@ -26,6 +26,8 @@ _OPEN = "+++"
 
 
 class Prefilter:
+    """Rules out patterns by the words of a block, and skips lines that it has seen before."""
+
     def __init__(self, patterns: Iterable[Pattern]) -> None:
         self._words = {pattern: words_of(pattern) for pattern in patterns}
         self._triggers = {pattern: _bare(pattern.trigger.translate(None, DIGITS)) for pattern in self._words}
@@ -35,7 +37,8 @@ class Prefilter:
         self._remembered = self._skip = 0
 
     def suspects(self, block: bytes, patterns: Collection[Pattern]) -> list[Pattern]:
-        text, new = self._news(block.translate(_LOWER, DIGITS))
+        """Return the patterns that may match a new line of the block."""
+        text, new = self._unseen_lines(block.translate(_LOWER, DIGITS))
         words = self._vocabulary.intersection(text.translate(_WORDS).split())
         words |= {word[1:] for word in words}
         if not (candidates := [pattern for pattern in patterns if self._words[pattern] <= words]):
@@ -49,23 +52,23 @@ class Prefilter:
                 self._known -= {line for line in new if self._triggers[pattern] in _bare(line)}
         return suspects
 
-    def _news(self, text: bytes) -> tuple[bytes, set[bytes]]:
-        """The text of the lines not seen before, and those of them that are now remembered."""
+    def _unseen_lines(self, text: bytes) -> tuple[bytes, set[bytes]]:
+        """Return the text of the lines not seen before, and the lines that this call has remembered."""
         if self._skip:
             self._skip -= 1
             return text, set()
         new = set(text.split(b"\n")) - self._known
-        news = b"\n".join(new)
-        self._remembered += len(news) + _LINE_OVERHEAD * len(new)
+        unseen = b"\n".join(new)
+        self._remembered += len(unseen) + _LINE_OVERHEAD * len(new)
         if self._remembered > _MOST_REMEMBERED:
             self._known, self._remembered = set(), 0
         self._known |= new
-        self._skip = _BLOCKS_SKIPPED if len(news) > _MOSTLY * len(text) else 0
-        return news, new
+        self._skip = _BLOCKS_SKIPPED if len(unseen) > _MOSTLY * len(text) else 0
+        return unseen, new
 
 
 def words_of(pattern: Pattern) -> frozenset[bytes]:
-    """Whole words that every matching line has."""
+    """Return whole words that every line matching the pattern contains."""
     # A path may begin anywhere in a word.
     text = pattern.with_open_parts(_OPEN)
     words = split_words((_OPEN + text if text.startswith("/") else text).encode())
@@ -75,6 +78,7 @@ def words_of(pattern: Pattern) -> frozenset[bytes]:
 
 
 def split_words(text: bytes) -> list[bytes]:
+    """Split text into lower-case words, with digits removed."""
     return text.translate(_WORDS, DIGITS).split()
 
 

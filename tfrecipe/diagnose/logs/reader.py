@@ -1,4 +1,4 @@
-"""A log as blocks of whole lines in UTF-8, however it was saved."""
+"""Read a log as blocks of whole lines in UTF-8, however it was saved."""
 
 import codecs
 import json
@@ -36,6 +36,7 @@ def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def without_codes(data: bytes) -> bytes:
+    """Remove terminal escape sequences, such as colour codes."""
     return _ESCAPES.sub(b"", data) if b"\x1b" in data else data
 
 

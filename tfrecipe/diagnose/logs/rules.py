@@ -1,4 +1,4 @@
-"""The diagnoses of the catalog, as values."""
+"""Load the catalog's rules for diagnosing logs."""
 
 import string
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _pattern = cache(Pattern)
 
 @attrs.frozen(kw_only=True, eq=False)
 class Rule:
-    """One [[diagnosis]] table. `also` is its `with`."""
+    """A rule is one [[diagnosis]] table of the catalog. The field `also` is the table's `with`."""
 
     code: str
     severity: str = attrs.field(default=ERROR, validator=attrs.validators.in_((ERROR, HARMLESS)))
@@ -37,13 +37,15 @@ class Rule:
 
     @property
     def is_conditional(self) -> bool:
+        """Return whether the rule depends on what other lines the log has."""
         return bool(self.also or self.without)
 
     def holds(self, seen: set[Pattern]) -> bool:
-        """Given the patterns that the whole log has."""
+        """Return whether `with` and `without` are satisfied, given the patterns seen in the whole log."""
         return (not self.also or not seen.isdisjoint(self.also)) and seen.isdisjoint(self.without)
 
     def match(self, line: str, lowered: bytes) -> Values | None:
+        """Return the values that the rule reads from a line, or None if it does not apply to the line."""
         for pattern in self.lines:
             values = pattern.match(line) if pattern.trigger in lowered else None
             if values is not None and self._accepts(values):
@@ -62,24 +64,28 @@ class Rule:
 
 @attrs.frozen
 class DiagnosisRules:
+    """Holds all the rules, and the general patterns that mark a line as an error."""
+
     rules: tuple[Rule, ...]
     errors: tuple[Pattern, ...]
 
 
 @cache
-def knowledge() -> DiagnosisRules:
+def load_rules() -> DiagnosisRules:
+    """Load the diagnosis rules from the catalog's data files, once."""
     index = read_data("diagnoses")
     rows = [row for name in index["files"] for row in read_data(f"diagnoses-{name}")["diagnosis"]]
     rules = tuple(_rule(row, index["wordings"]) for row in rows)
     return DiagnosisRules(rules, tuple(map(_pattern, index["errors"])))
 
 
-def filled(texts: Iterable[str], values: Values) -> str:
-    """The first text for which the line gave all values."""
+def format_first(texts: Iterable[str], values: Values) -> str:
+    """Format the first of `texts` for which `values` has every field."""
     return next(text.format_map(values) for text in texts if names_in(text) <= values.keys())
 
 
 def names_in(text: str) -> set[str]:
+    """Return the names of the fields in a format string."""
     return {name for _, name, _, _ in string.Formatter().parse(text) if name}
 
 

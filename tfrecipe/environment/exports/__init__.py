@@ -1,4 +1,4 @@
-"""The table of export formats. A new one is a function and a row."""
+"""List the export formats, and write an export. A new format needs a function and a row in `FORMATS`."""
 
 from collections.abc import Callable
 
@@ -14,11 +14,11 @@ __all__ = ["FORMATS", "ExportContext", "ExportOptions", "write_export"]
 
 @attrs.frozen
 class Format:
-    """`write` returns the text, or else writes the output itself."""
+    """Describes an export format. `write` returns the text, or else writes the output itself."""
 
     write: Callable[[ExportContext], str | None]
     summary: str
-    # Its consumer looks for a folder that holds a file of this name.
+    # If set, the output is a folder, and the text goes into a file of this name.
     file_name: str = ""
 
 
@@ -39,12 +39,13 @@ FORMATS = {
 }
 
 
-def write_export(name: str, subject: ExportContext) -> str | None:
-    kind, options = FORMATS[name], subject.options
+def write_export(name: str, export: ExportContext) -> str | None:
+    """Produce an export, and write it to `--output` if that is given. Return its text, if it has any."""
+    kind, options = FORMATS[name], export.options
     for option, given, owner in (("--group", options.group, "conda"), ("--base", options.base, "oci")):
         if given and name != owner:
             raise InputError("usage", f"{option} is for the format {owner} only")
-    text = kind.write(subject)
+    text = kind.write(export)
     if text is not None and (output := options.output):
         if kind.file_name and output.name != kind.file_name:
             output /= kind.file_name

@@ -1,4 +1,4 @@
-"""What every export format is handed."""
+"""Define what every export format receives."""
 
 import re
 import shlex
@@ -19,6 +19,8 @@ from tfrecipe.store.store import Entry
 
 @attrs.frozen(kw_only=True)
 class ExportOptions:
+    """Holds the values of `export`'s `--output`, `--group` and `--base`."""
+
     output: Path | None = None
     group: str | None = None
     base: Path | None = None
@@ -26,6 +28,8 @@ class ExportOptions:
 
 @attrs.frozen(kw_only=True, slots=False)
 class ExportContext:
+    """Gives an export format the generation to export, with its lock and its entries."""
+
     generation: Generation
     # The generation's own folder.
     folder: Path
@@ -36,15 +40,20 @@ class ExportContext:
 
     @property
     def name(self) -> str:
+        """Return the recipe's file name without its suffix."""
         return self.context.recipe_file.stem
 
     @property
     def heading(self) -> str:
-        """Fit for a comment, which a line break in the name would end."""
+        """Return the export's opening comment.
+
+        Odd characters are replaced, as a line break would end the comment.
+        """
         return f"Written by `tfrecipe export` for {re.sub(r'[^A-Za-z0-9 ._+-]', '?', self.name)}."
 
     @cached_property
     def lock(self) -> Lock:
+        """Read the lock that the generation was made from. Raise `InputError` if the store lacks it."""
         if lock := kept_lock(self.generation, self.context.store):
             return lock
         hint = f"Run `tfrecipe realize {shlex.quote(word_for(self.context.recipe_file))}`."
@@ -52,29 +61,33 @@ class ExportContext:
 
     @property
     def nodes(self) -> dict[str, Node]:
-        """The components that the environment holds."""
+        """Return the locked components that the environment contains, by name."""
         return {name: self.lock.components[name] for name in self.lock.environment.components}
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
+        """Return the store entry of each component in the environment, by name."""
         store = self.context.store
         record = Entry.at(self.generation.environment.parent).record
         return {name: store.entry(key, name) for name, (key, _) in record["inputs"]["environment"].items()}
 
     def lasting_folder(self) -> Path:
-        """The generation's folder as an export may name it. `gc` learns that one does."""
+        """Return the generation's path for an export to name, and mark it as exported for `gc`."""
         self.mark(self.folder.parent if self.follows else self.folder)
         return self.folder.with_name("current") if self.follows else self.folder
 
     def mark(self, folder: Path) -> None:
+        """Tell `gc` that an export refers to a generation's or a profile's folder."""
         # No `gc` runs in a store that cannot be written.
         with suppress(OSError):
             (folder / EXPORTED).touch()
 
     def activation(self) -> Activation:
+        """Return the activation, with its paths leading through `lasting_folder`."""
         return self.generation.activation.moved(self.generation.environment, self.lasting_folder() / "env")
 
     def python(self) -> Path:
+        """Return the interpreter's path below `lasting_folder`. Raise `InputError` if there is no Python."""
         python = self.lock.python
         if not python or python.component not in self.nodes:
             raise InputError(

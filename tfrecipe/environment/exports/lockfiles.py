@@ -1,4 +1,4 @@
-"""Lists of packages for pip and conda, each with its hash."""
+"""Export lists of packages for pip and conda, with their hashes."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -20,7 +20,7 @@ from tfrecipe.text import format_list, suggestion
 
 @attrs.frozen
 class _OwnWheel:
-    """One that the recipe built or supplied, and that only the store has."""
+    """This is a wheel that the recipe built or supplied, and that only the store has."""
 
     name: str
     version: str
@@ -28,19 +28,21 @@ class _OwnWheel:
     sha256: str
 
 
-def requirements(subject: ExportContext) -> str:
-    files, own = _python_packages(subject)
+def requirements(export: ExportContext) -> str:
+    """Return a requirements.txt that pins each Python package by hash."""
+    files, own = _python_packages(export)
     lines = [f"{file.project}=={file.version} --hash=sha256:{file.sha256}" for file in files]
     lines += [f"{wheel.name} @ {wheel.path.as_uri()} --hash=sha256:{wheel.sha256}" for wheel in own]
-    return "\n".join([f"# {subject.heading}", f"# {_python_remark(subject)}", *lines]) + "\n"
+    return "\n".join([f"# {export.heading}", f"# {_python_remark(export)}", *lines]) + "\n"
 
 
-def pylock(subject: ExportContext) -> str:
+def pylock(export: ExportContext) -> str:
+    """Return a pylock.toml with each Python package's location and hash."""
     import tomlkit
 
-    files, own = _python_packages(subject)
+    files, own = _python_packages(export)
     packages: list[dict[str, object]] = []
-    for file, url in zip(files, _urls(files, subject), strict=True):
+    for file, url in zip(files, _urls(files, export), strict=True):
         size = {"size": file.size} if file.size else {}
         found = {"name": file.filename, "url": url, **size, "hashes": {"sha256": file.sha256}}
         where = {"wheels": [found]} if file.is_wheel else {"sdist": found}
@@ -48,49 +50,50 @@ def pylock(subject: ExportContext) -> str:
     for wheel in own:
         found = {"name": wheel.path.name, "path": str(wheel.path), "hashes": {"sha256": wheel.sha256}}
         packages.append({"name": wheel.name, "version": wheel.version, "wheels": [found]})
-    assert subject.lock.python
+    assert export.lock.python
     document = {
         "lock-version": "1.0",
         "created-by": "tfrecipe",
-        "requires-python": f"=={subject.lock.python.minor}.*",
+        "requires-python": f"=={export.lock.python.minor}.*",
         "environments": ["platform_system == 'Linux' and platform_machine == 'x86_64'"],
         "packages": sorted(packages, key=lambda package: str(package["name"])),
     }
-    return f"# {subject.heading}\n# {_python_remark(subject)}\n{tomlkit.dumps(document)}"
+    return f"# {export.heading}\n# {_python_remark(export)}\n{tomlkit.dumps(document)}"
 
 
-def conda(subject: ExportContext) -> str:
-    group = subject.options.group or MAIN_GROUP
-    pins = [(node.group, node.source) for node in subject.nodes.values() if isinstance(node.source, CondaPin)]
+def conda(export: ExportContext) -> str:
+    """Return an explicit conda package list for one group, by default the main group."""
+    group = export.options.group or MAIN_GROUP
+    pins = [(node.group, node.source) for node in export.nodes.values() if isinstance(node.source, CondaPin)]
     groups = {name for name, _ in pins}
     if group not in groups:
-        message = f"{subject.name} has no conda packages in the group '{group}'{suggestion(group, groups)}"
+        message = f"{export.name} has no conda packages in the group '{group}'{suggestion(group, groups)}"
         raise InputError("cannot-export", message)
-    if not subject.options.group and (others := sorted(groups - {MAIN_GROUP})):
-        subject.context.reporter.warn(
+    if not export.options.group and (others := sorted(groups - {MAIN_GROUP})):
+        export.context.reporter.warn(
             f"this list lacks the groups {format_list(others)}; --group lists one of them"
         )
     files = {file for name, pin in pins if name == group for file in pin.files}
-    base = without_login(channel_url(subject.context.settings))
+    base = without_login(channel_url(export.context.settings))
     # Packages for any Python come last, since they are installed for the Python that is there by then.
     ordered = sorted(files, key=lambda file: (file.subdir == "noarch", file.filename))
     lines = [f"{base}{file.subdir}/{file.filename}#{file.sha256}" for file in ordered]
-    return "\n".join([f"# {subject.heading}", "# platform: linux-64", "@EXPLICIT", *lines]) + "\n"
+    return "\n".join([f"# {export.heading}", "# platform: linux-64", "@EXPLICIT", *lines]) + "\n"
 
 
-def _python_packages(subject: ExportContext) -> tuple[list[PypiFile], list[_OwnWheel]]:
-    if not subject.lock.python:
-        raise InputError("no-python", f"{subject.name} has no Python, and so no Python packages")
-    own = {wheel.name: wheel for wheel in _own_wheels(subject)}
+def _python_packages(export: ExportContext) -> tuple[list[PypiFile], list[_OwnWheel]]:
+    if not export.lock.python:
+        raise InputError("no-python", f"{export.name} has no Python, and so no Python packages")
+    own = {wheel.name: wheel for wheel in _own_wheels(export)}
     if own:
-        subject.mark(subject.folder)
-    pins = [node.source for node in subject.nodes.values() if isinstance(node.source, PypiPin)]
+        export.mark(export.folder)
+    pins = [node.source for node in export.nodes.values() if isinstance(node.source, PypiPin)]
     files = {file.project: file for pin in pins for file in pin.files if file.project not in own}
     return [files[name] for name in sorted(files)], [own[name] for name in sorted(own)]
 
 
-def _own_wheels(subject: ExportContext) -> Iterator[_OwnWheel]:
-    for entry in subject.entries.values():
+def _own_wheels(export: ExportContext) -> Iterator[_OwnWheel]:
+    for entry in export.entries.values():
         for wheel in entry.wheels:
             name, version, _, _ = parse_wheel_filename(wheel.name)
             yield _OwnWheel(
@@ -98,17 +101,20 @@ def _own_wheels(subject: ExportContext) -> Iterator[_OwnWheel]:
             )
 
 
-def _python_remark(subject: ExportContext) -> str:
-    assert subject.lock.python
-    pins = [node.source for node in subject.nodes.values() if isinstance(node.source, CondaPin)]
+def _python_remark(export: ExportContext) -> str:
+    assert export.lock.python
+    pins = [node.source for node in export.nodes.values() if isinstance(node.source, CondaPin)]
     theirs = sorted({file.name for pin in pins for file in pin.files if file.python})
     rest = f" These come from conda-forge, and are not listed: {', '.join(theirs)}." if theirs else ""
-    return f"For Python {subject.lock.python.minor} on Linux x86-64.{rest}"
+    return f"For Python {export.lock.python.minor} on Linux x86-64.{rest}"
 
 
-def _urls(files: list[PypiFile], subject: ExportContext) -> Iterator[str]:
-    """Only the index knows them. Its pages are mostly in the store from when the files were fetched."""
-    context = subject.context
+def _urls(files: list[PypiFile], export: ExportContext) -> Iterator[str]:
+    """Yield each file's URL, which only the index knows.
+
+    Pages cached when the files were fetched are tried first.
+    """
+    context = export.context
     with closing(HttpClient(attrs.evolve(context.settings, offline=True), context.reporter)) as offline:
         kept = Index(offline, context.store)
         for file in files:

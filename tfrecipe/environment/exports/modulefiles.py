@@ -1,4 +1,4 @@
-"""Modulefiles. Unloading one gives back the values that loading it replaced."""
+"""Export modulefiles. Unloading such a module restores the values that loading it replaced."""
 
 import re
 
@@ -25,7 +25,7 @@ if {{![catch {{open {LOADER_CACHE} r}} cache]}} {{
 if {{![module-info mode load] || !$driver}} {{
   append-path {LIBRARIES} %s
 }}"""
-# Before version 5.1 there is no pushenv.
+# Environment Modules has no pushenv before version 5.1.
 _TCL_SAVE = """\
 set replaced {%s}
 foreach name $replaced {
@@ -43,9 +43,10 @@ foreach name $replaced {
 }"""
 
 
-def lmod(subject: ExportContext) -> str:
-    activation = _single_lines(subject.activation())
-    lines = [f"-- {subject.heading}", f"whatis({_lua(subject.name)})", 'family("tfrecipe")']
+def lmod(export: ExportContext) -> str:
+    """Return a Lua modulefile for Lmod."""
+    activation = _single_lines(export.activation())
+    lines = [f"-- {export.heading}", f"whatis({_lua(export.name)})", 'family("tfrecipe")']
     lines += [f'pushenv("{name}", false)' for name in activation.unset]
     lines += [f'pushenv("{name}", {_lua(value)})' for name, value in activation.variables.items()]
     lines += [
@@ -58,9 +59,10 @@ def lmod(subject: ExportContext) -> str:
     return "\n".join(lines) + "\n"
 
 
-def tcl(subject: ExportContext) -> str:
-    activation = _single_lines(subject.activation())
-    lines = ["#%Module1.0", f"# {subject.heading}", f"module-whatis {_tcl(subject.name)}"]
+def tcl(export: ExportContext) -> str:
+    """Return a Tcl modulefile for Environment Modules."""
+    activation = _single_lines(export.activation())
+    lines = ["#%Module1.0", f"# {export.heading}", f"module-whatis {_tcl(export.name)}"]
     lines.append(_TCL_SAVE % " ".join([*activation.unset, *activation.variables]))
     lines += [f"setenv {name} {_tcl(value)}" for name, value in activation.variables.items()]
     lines += [
@@ -74,7 +76,7 @@ def tcl(subject: ExportContext) -> str:
 
 
 def _single_lines(activation: Activation) -> Activation:
-    """Both module systems hand a line break to the shell in a way that runs the next line as a command."""
+    """Reject values with a line break, after which both module systems would run the rest as a command."""
     for name, value in [*activation.variables.items(), *activation.prepend.items()]:
         if "\n" in "".join(value):
             message = f"a module cannot set {name}, whose value has a line break"

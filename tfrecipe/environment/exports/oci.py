@@ -1,4 +1,4 @@
-"""An OCI image, written without a container engine. The same environment and base give the same bytes."""
+"""Export an OCI image without a container engine. The same environment and base give the same bytes."""
 
 import json
 import os
@@ -28,11 +28,12 @@ _EVALUATED = re.compile(r"""[$`"'\\{}]|[^ -~]""")
 _DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 
 
-def write_image(subject: ExportContext) -> None:
-    output = subject.options.output
+def write_image(export: ExportContext) -> None:
+    """Write the environment as an OCI layout: a folder, or a tar file if the output ends in .tar."""
+    output = export.options.output
     if output is None:
         raise InputError("usage", "an image needs --output", "Name a folder, or a file that ends in .tar.")
-    if hosts := [name for name, node in subject.nodes.items() if isinstance(node.source, HostPin)]:
+    if hosts := [name for name, node in export.nodes.items() if isinstance(node.source, HostPin)]:
         message = f"an image cannot hold what the recipe takes from the host: {format_list(hosts)}"
         raise InputError("cannot-export", message, "Give each a source in place of `host`.")
     output = output.resolve()
@@ -43,22 +44,22 @@ def write_image(subject: ExportContext) -> None:
             f"{display_path(output)} exists, and is no image that tfrecipe wrote",
             "Choose another --output.",
         )
-    draft = temporary_name(output)
+    staging = temporary_name(output)
     try:
-        with subject.context.reporter.task("export", "the image"):
-            _write_layout(_Layout(draft / "layout"), subject)
+        with export.context.reporter.task("export", "the image"):
+            _write_layout(_Layout(staging / "layout"), export)
             if packed:
-                with tarfile.open(draft / "tar", "w", format=tarfile.PAX_FORMAT) as archive:
-                    oci_layers.Layer(archive).add_tree(draft / "layout", "")
+                with tarfile.open(staging / "tar", "w", format=tarfile.PAX_FORMAT) as archive:
+                    oci_layers.Layer(archive).add_tree(staging / "layout", "")
             elif output.exists():
-                output.rename(draft / "old")
-            (draft / ("tar" if packed else "layout")).replace(output)
+                output.rename(staging / "old")
+            (staging / ("tar" if packed else "layout")).replace(output)
     finally:
-        remove_tree(draft)
+        remove_tree(staging)
 
 
 def _may_replace(folder: Path) -> bool:
-    """An empty folder, or an earlier export to which nothing was added."""
+    """Return whether a folder is empty, or is an earlier export to which nothing was added."""
     try:
         names = set(os.listdir(folder))
         if names != {"blobs", "index.json", "oci-layout"}:
@@ -84,10 +85,14 @@ class _Layout:
             "size": len(data),
         }
 
-    def add_layer(self, fill: oci_layers.Fill, subject: ExportContext) -> Json:
-        """Not compressed: compressors' bytes differ between versions, and registries' clients compress."""
+    def add_layer(self, fill: oci_layers.Fill, export: ExportContext) -> Json:
+        """Write a layer, and return its descriptor.
+
+        It is not compressed: compressors' output differs between versions, and registry clients compress
+        anyway.
+        """
         with tarfile.open(self.blobs / "new", "w", format=tarfile.PAX_FORMAT) as archive:
-            fill(oci_layers.Layer(archive), subject)
+            fill(oci_layers.Layer(archive), export)
         blob = (self.blobs / "new").replace(self.blobs / hash_file(self.blobs / "new"))
         return {
             "mediaType": f"{_OCI}layer.v1.tar",
@@ -96,24 +101,24 @@ class _Layout:
         }
 
 
-def _write_layout(layout: _Layout, subject: ExportContext) -> None:
-    if subject.options.base:
-        descriptors, config = _take_base(subject.options.base, layout)
+def _write_layout(layout: _Layout, export: ExportContext) -> None:
+    if export.options.base:
+        descriptors, config = _take_base(export.options.base, layout)
     else:
-        image = oci_layers.system_image(subject)
-        descriptors = [layout.add_layer(partial(oci_layers.system, image=image), subject)]
+        image = oci_layers.system_image(export)
+        descriptors = [layout.add_layer(partial(oci_layers.system, image=image), export)]
         own = json.loads((image / VARIABLES).read_bytes()) if image else {}
         config = {
             "config": {"Env": [f"{name}={value}" for name, value in own.items()]},
             "rootfs": {"diff_ids": [descriptors[0]["digest"]]},
         }
     below = config["rootfs"]["diff_ids"]
-    descriptors.append(layout.add_layer(oci_layers.environment, subject))
-    variables = _variables(subject, (config.get("config") or {}).get("Env") or ())
+    descriptors.append(layout.add_layer(oci_layers.environment, export))
+    variables = _variables(export, (config.get("config") or {}).get("Env") or ())
     scripted = {name: value for name, value in variables.items() if _EVALUATED.search(value)}
     if scripted:
-        descriptors.append(layout.add_layer(partial(oci_layers.setter, variables=scripted), subject))
-    has_python = subject.lock.python and subject.lock.python.component in subject.nodes
+        descriptors.append(layout.add_layer(partial(oci_layers.variables_script, variables=scripted), export))
+    has_python = export.lock.python and export.lock.python.component in export.nodes
     config = {
         "architecture": "amd64",
         "os": "linux",
@@ -121,7 +126,7 @@ def _write_layout(layout: _Layout, subject: ExportContext) -> None:
             "Env": [f"{name}={value}" for name, value in variables.items() if name not in scripted],
             "Entrypoint": [oci_layers.ENTRYPOINT] if scripted else [],
             "Cmd": ["python" if has_python else "/bin/sh"],
-            "Labels": {"org.opencontainers.image.title": subject.name},
+            "Labels": {"org.opencontainers.image.title": export.name},
         },
         "rootfs": {
             "type": "layers",
@@ -134,7 +139,7 @@ def _write_layout(layout: _Layout, subject: ExportContext) -> None:
         "config": layout.add_json("config", config),
         "layers": descriptors,
     }
-    annotations = {"org.opencontainers.image.ref.name": "latest", "tfrecipe.lock": subject.generation.lock}
+    annotations = {"org.opencontainers.image.ref.name": "latest", "tfrecipe.lock": export.generation.lock}
     index = {
         "schemaVersion": 2,
         "manifests": [layout.add_json("manifest", manifest) | {"annotations": annotations}],
@@ -143,8 +148,8 @@ def _write_layout(layout: _Layout, subject: ExportContext) -> None:
     (layout.folder / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
 
 
-def _variables(subject: ExportContext, inherited: Iterable[str]) -> dict[str, str]:
-    activation = subject.generation.activation.moved(subject.generation.environment, oci_layers.PLACE)
+def _variables(export: ExportContext, inherited: Iterable[str]) -> dict[str, str]:
+    activation = export.generation.activation.moved(export.generation.environment, oci_layers.PLACE)
     variables = {"PATH": _PATH, "LANG": "C.UTF-8"} | dict(line.partition("=")[::2] for line in inherited)
     variables = {name: value for name, value in variables.items() if name not in activation.unset}
     # Apptainer passes in the host's variables, except those that the image sets.
@@ -165,7 +170,7 @@ def _variables(subject: ExportContext, inherited: Iterable[str]) -> dict[str, st
 
 
 def _take_base(base: Path, layout: _Layout) -> tuple[list[Json], Json]:
-    """Its layers, which are verified and taken over as they are, and its configuration."""
+    """Verify a base image's layers and add them unchanged. Return their descriptors and its configuration."""
 
     def blob(descriptor: Json) -> Path:
         path = base / "blobs/sha256" / Path(descriptor["digest"].removeprefix("sha256:")).name

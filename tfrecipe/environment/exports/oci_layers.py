@@ -1,4 +1,4 @@
-"""The layers of an image: a system, and the environment moved to a place that names no store."""
+"""Write an image's layers: a base system, and the environment relocated out of the store."""
 
 import io
 import json
@@ -41,7 +41,11 @@ _LIBRARY_FOLDERS = "/usr/lib64\n/usr/lib/x86_64-linux-gnu\n"
 
 
 class Layer:
-    """Every member belongs to root and has one date, and comes after its folders."""
+    """Writes a layer's tar file reproducibly.
+
+    Every member belongs to root, has the same date and follows its parent folders. A repeated name is
+    ignored.
+    """
 
     def __init__(self, archive: tarfile.TarFile) -> None:
         self._archive = archive
@@ -65,20 +69,25 @@ class Layer:
             self._archive.addfile(info, content)
 
     def add_folder(self, name: str, mode: int = 0o755) -> None:
+        """Add a folder and any missing parents."""
         self._add(name, tarfile.DIRTYPE, mode)
 
     def add_link(self, name: str, target: str) -> None:
+        """Add a symbolic link."""
         self._add(name, tarfile.SYMTYPE, 0o777, target)
 
-    def add_twin(self, name: str, other: str, program: bool) -> None:
+    def add_hard_link(self, name: str, other: str, program: bool) -> None:
+        """Add a hard link to the earlier member `other`."""
         self._add(name, tarfile.LNKTYPE, 0o755 if program else 0o644, other.lstrip("/"))
 
     def add_data(self, name: str, data: bytes, program: bool = False) -> None:
+        """Add a file with the given content."""
         self._add(
             name, tarfile.REGTYPE, 0o755 if program else 0o644, content=io.BytesIO(data), size=len(data)
         )
 
     def add_file(self, name: str, source: Path) -> None:
+        """Add a file from the disk, keeping only the executable bit of its mode."""
         with source.open("rb") as file:
             found = os.fstat(file.fileno())
             self._add(
@@ -90,6 +99,7 @@ class Layer:
             )
 
     def add_tree(self, root: Path, below: str) -> None:
+        """Add everything in the folder `root` under the name `below`."""
         for name, entry in walk(root):
             if entry.is_symlink():
                 self.add_link(f"{below}/{name}", os.readlink(entry.path))
@@ -102,11 +112,12 @@ class Layer:
 Fill = Callable[[Layer, ExportContext], None]
 
 
-def environment(layer: Layer, subject: ExportContext) -> None:
-    root = subject.generation.environment
-    linked = {str(entry.path): entry for entry in subject.entries.values()}
+def environment(layer: Layer, export: ExportContext) -> None:
+    """Add the environment at `PLACE`, with the entries that it links to, and rewrite their store paths."""
+    root = export.generation.environment
+    linked = {str(entry.path): entry for entry in export.entries.values()}
     moves = {str(root): str(PLACE)} | {
-        str(entry.path): f"{PLACE}/deps/{name}" for name, entry in subject.entries.items()
+        str(entry.path): f"{PLACE}/deps/{name}" for name, entry in export.entries.items()
     }
     first_names: dict[tuple[str, str], str] = {}
 
@@ -121,8 +132,8 @@ def environment(layer: Layer, subject: ExportContext) -> None:
             elif item.kind == LINK:
                 layer.add_link(path, moved_link(item.content, moves))
             elif (first := first_names.setdefault((item.kind, item.content), path)) != path:
-                layer.add_twin(path, first, item.kind == PROGRAM)
-            elif _holds(source, os.fsencode(subject.context.store.home)):
+                layer.add_hard_link(path, first, item.kind == PROGRAM)
+            elif _contains(source, os.fsencode(export.context.store.home)):
                 layer.add_data(
                     path, moved(_plain_shebang(source.read_bytes(), root), moves), item.kind == PROGRAM
                 )
@@ -132,14 +143,17 @@ def environment(layer: Layer, subject: ExportContext) -> None:
     add(Entry.at(root.parent), str(PLACE))
 
 
-def setter(layer: Layer, subject: ExportContext, variables: Mapping[str, str]) -> None:
-    """Apptainer reads the script by itself, and other runtimes through the entrypoint."""
+def variables_script(layer: Layer, export: ExportContext, variables: Mapping[str, str]) -> None:
+    """Add a script that sets `variables`.
+
+    Apptainer reads it by itself, and other runtimes through the entrypoint.
+    """
     script = "/.singularity.d/env/50-tfrecipe.sh"
     layer.add_data(script, f"{assignments('sh', variables)}\n".encode(), program=True)
     layer.add_data(ENTRYPOINT, f'#!/bin/sh\n. {script}\nexec "$@"\n'.encode(), program=True)
 
 
-def _holds(path: Path, wanted: bytes) -> bool:
+def _contains(path: Path, wanted: bytes) -> bool:
     if not path.stat().st_size:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -147,7 +161,7 @@ def _holds(path: Path, wanted: bytes) -> bool:
 
 
 def _plain_shebang(data: bytes, root: Path) -> bytes:
-    """A script starts through sh where the store's path is long, and the image should not show that."""
+    """Rewrite a shebang that goes through sh for `PLACE`, so that the store path's length leaves no trace."""
     if found := re.match(rb"#!/bin/sh\n\f[^\n]*?/out(/(?:groups/[^/]+/)?bin/python[\d.]*)", data):
         python = os.fsdecode(found[1])
         if data.startswith(line := shebang(f"{root}{python}")):
@@ -155,14 +169,14 @@ def _plain_shebang(data: bytes, root: Path) -> bytes:
     return data
 
 
-def system(layer: Layer, subject: ExportContext, image: Path | None) -> None:
-    """The recipe's `system` image. Without one, just enough of this host to run the environment."""
+def system(layer: Layer, export: ExportContext, image: Path | None) -> None:
+    """Add the recipe's `system` image or, without one, just enough of this host to run the environment."""
     layer.add_folder("tmp", 0o1777)
     layer.add_folder("var/tmp", 0o1777)
     if image:
         layer.add_tree(image / ROOT, "")
         return
-    subject.context.reporter.note("there is no base image, so the C library and a shell are this host's")
+    export.context.reporter.note("there is no base image, so the C library and a shell are this host's")
     for name in ("bin", "lib", "lib64"):
         layer.add_link(name, f"usr/{name}")
     for name in ("dev", "home", "proc", "root", "sys", "usr/bin", "usr/lib/x86_64-linux-gnu", "usr/lib64"):
@@ -178,21 +192,27 @@ def system(layer: Layer, subject: ExportContext, image: Path | None) -> None:
         layer.add_tree(locale, str(locale))
 
 
-def system_image(subject: ExportContext) -> Path | None:
-    """Its result in the store, which it has only if a build has run in it."""
-    for name, node in subject.lock.components.items():
+def system_image(export: ExportContext) -> Path | None:
+    """Return the store path of the `system` image, or None.
+
+    The store has it only if a build has run in it.
+    """
+    for name, node in export.lock.components.items():
         if node.role == "system" and isinstance(node.source, ImagePin):
-            for key in json.loads((subject.folder / KEEPS).read_bytes()):
-                if (folder := subject.context.store.home / "entries" / f"{key}-{name}").is_dir():
+            for key in json.loads((export.folder / KEEPS).read_bytes()):
+                if (folder := export.context.store.home / "entries" / f"{key}-{name}").is_dir():
                     return Entry.at(folder).path
-            subject.context.reporter.warn(
+            export.context.reporter.warn(
                 f"the image of {name} is not in the store, because no build has needed it"
             )
     return None
 
 
 def _host_files() -> Iterator[tuple[str, Path]]:
-    """Libraries go where this host's loader looks for them, below a /usr that holds everything."""
+    """Yield the host's basic programs and libraries, each with its name in the image.
+
+    Libraries go where this host's loader looks for them, below a merged /usr.
+    """
     programs = {
         name: found for name in _PROGRAMS.split() if (found := shutil.which(name, path="/usr/bin:/bin"))
     }

@@ -1,4 +1,4 @@
-"""A CycloneDX bill of materials: every component of the lock, with its files' hashes and its patches."""
+"""Export a CycloneDX bill of materials: every locked component, with its hashes and patches."""
 
 import json
 import uuid
@@ -15,27 +15,27 @@ Json = dict[str, Any]
 _TYPES = {"system": "container", "driver": "device-driver", "python": "platform", "tensorflow": "framework"}
 
 
-def cyclonedx(subject: ExportContext) -> str:
-    """What only builds use has the scope `excluded`."""
+def cyclonedx(export: ExportContext) -> str:
+    """Return the bill of materials as JSON. Components that only builds use have the scope `excluded`."""
     components: dict[str, Json] = {}
-    dependencies = {"recipe": [f"component:{name}" for name in subject.nodes]}
-    for name, node in subject.lock.components.items():
-        parts = [*_packages(node), *_further_files(name, node), *_wheels(name, subject)]
+    dependencies = {"recipe": [f"component:{name}" for name in export.nodes]}
+    for name, node in export.lock.components.items():
+        parts = [*_packages(node), *_further_files(name, node), *_wheels(name, export)]
         own = {"type": _TYPES.get(node.role or "", "library"), "bom-ref": f"component:{name}", "name": name}
-        for part in [own | _described(node), *parts]:
+        for part in [own | _describe(node), *parts]:
             known = components.setdefault(part["bom-ref"], part | {"scope": "excluded"})
-            if name in subject.nodes:
+            if name in export.nodes:
                 known["scope"] = "required"
         needs = [f"component:{need}" for need in (*node.needs, *node.run_needs)]
         dependencies[own["bom-ref"]] = [*needs, *(part["bom-ref"] for part in parts)]
     document = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
-        "serialNumber": uuid.uuid5(uuid.NAMESPACE_OID, f"{subject.generation.lock} {subject.name!a}").urn,
+        "serialNumber": uuid.uuid5(uuid.NAMESPACE_OID, f"{export.generation.lock} {export.name!a}").urn,
         "version": 1,
         "metadata": {
             "tools": {"components": [{"type": "application", "name": "tfrecipe"}]},
-            "component": {"type": "application", "bom-ref": "recipe", "name": subject.name},
+            "component": {"type": "application", "bom-ref": "recipe", "name": export.name},
         },
         "components": list(components.values()),
         "dependencies": [{"ref": ref, "dependsOn": sorted(set(on))} for ref, on in dependencies.items()],
@@ -43,7 +43,7 @@ def cyclonedx(subject: ExportContext) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def _described(node: Node) -> Json:
+def _describe(node: Node) -> Json:
     source, properties = node.source, {"source": node.source.kind} if node.source else {}
     facts: Json = {"version": node.version}
     if isinstance(source, FilePin | ImagePin):
@@ -89,7 +89,10 @@ def _package(name: str, version: str, purl: str, sha256: str) -> Json:
 
 
 def _further_files(name: str, node: Node) -> Iterator[Json]:
-    """A pedigree has no place for a patch's hash, so each patch is also a file."""
+    """Yield a component's patches, updates and Bazel downloads as files.
+
+    Patches are included because a CycloneDX pedigree has no place for their hashes.
+    """
     for index, patch in enumerate(node.patches):
         yield _file(f"patch:{name}:{index}", patch.name, patch.sha256, patch.urls)
     for index, update in enumerate(node.updates):
@@ -99,8 +102,8 @@ def _further_files(name: str, node: Node) -> Iterator[Json]:
         yield file | (_described(Node(source=pin.source)) if pin.source else {})
 
 
-def _wheels(name: str, subject: ExportContext) -> Iterator[Json]:
-    if entry := subject.entries.get(name):
+def _wheels(name: str, export: ExportContext) -> Iterator[Json]:
+    if entry := export.entries.get(name):
         for wheel in entry.wheels:
             item = entry.manifest[str(wheel.relative_to(entry.path))]
             yield _file(f"wheel:{name}:{wheel.name}", wheel.name, item.content, ())
@@ -126,5 +129,5 @@ def _references(kind: str, urls: Iterable[str]) -> list[Json]:
 
 
 def _iri(url: str) -> str:
-    """A git location may be a path, or host:path."""
+    """Quote a location without its credentials. A git location may be a path, or host:path."""
     return quote(without_login(url), safe=":/?#@!$&'()*+,;=%" if "://" in url else "/")
