@@ -1,6 +1,6 @@
 """Declarative recipes and lockfiles for TensorFlow GPU stacks. Only `__all__` is public."""
 
-# In place of typing's, which takes a fifth of a run with nothing to do.
+# This replaces typing.TYPE_CHECKING, because importing typing takes a fifth of a no-op run.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tfrecipe.api.lock import LockResult, lock

@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m tfrecipe`."""
+
 import sys
 
 from tfrecipe.cli import main

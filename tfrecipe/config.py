@@ -1,4 +1,7 @@
-"""Settings: flags, then TFRECIPE_* variables, then the project's, the user's and the site's files."""
+"""Reads the settings.
+
+Flags win over TFRECIPE_* variables, then come the project's, the user's and the site's files.
+"""
 
 import os
 import re
@@ -82,10 +85,10 @@ class Settings:
 
     A field's metadata can hold:
 
-    - `separator`: what parts a list's items in a variable, where that is not white space;
+    - `separator`: what separates a list's items in a variable, where that is not white space;
     - `additive`: a stronger source puts its items before a weaker one's, and does not replace them;
-    - `private`: a project's file may not set it, or cloning a repository would be enough to have its
-      author's binaries run.
+    - `private`: a project's file may not set the field, or cloning a repository would be enough to run its
+      author's binaries.
     """
 
     home: _Path
@@ -147,7 +150,7 @@ def load_settings(project: Path, **flags: object) -> Settings:
 
 def _stated_values(project: Path, flags: dict[str, object]) -> Iterator[tuple[str, Path, str, object]]:
     """Yield each stated setting, weakest first: its origin, the base of its paths, its name and its value."""
-    fields, own = attrs.fields_dict(Settings), [*_own_files()]
+    fields, own = attrs.fields_dict(Settings), [*_trusted_files()]
     for file in dict.fromkeys([*own, project / FILE_NAME]):
         observe(file)
         for name, value in _read(file) if os.path.isfile(file) else ():
@@ -197,8 +200,8 @@ def _user_folder(variable: str, default: str) -> Path:
     return Path(chosen if os.path.isabs(chosen) else os.path.abspath(os.path.expanduser(f"~/{default}")))
 
 
-def _own_files() -> Iterator[Path]:
-    """The site's and the user's, whether or not they exist. Weakest first."""
+def _trusted_files() -> Iterator[Path]:
+    """Yield the site's and the user's settings files, weakest first, whether or not they exist."""
     sites = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
     for folder in [*map(Path, reversed(sites)), _user_folder("XDG_CONFIG_HOME", ".config")]:
         yield folder / "tfrecipe" / FILE_NAME

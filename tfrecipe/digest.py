@@ -1,4 +1,4 @@
-"""sha256 of files, folders and plain values."""
+"""Computes the sha256 of files, directories and plain values."""
 
 import hashlib
 import json
@@ -12,15 +12,18 @@ Sha256 = NewType("Sha256", str)
 
 
 def hash_bytes(data: bytes) -> Sha256:
+    """Return the sha256 of some bytes, in hexadecimal."""
     return Sha256(hashlib.sha256(data).hexdigest())
 
 
 def hash_file(path: Path | str) -> Sha256:
+    """Return the sha256 of a file's content, without loading the file whole."""
     with open(path, "rb") as file:
         return Sha256(hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def hash_value(value: object) -> Sha256:
+    """Return the sha256 of a value's canonical JSON, in which the order of keys does not matter."""
     return hash_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 

@@ -1,4 +1,4 @@
-"""Every failure a user can meet: a stable code, the cause, the fix and an exit status."""
+"""Defines the errors that a user can meet. Each has a stable code, a cause, a fix and an exit status."""
 
 import errno
 import os
@@ -9,14 +9,14 @@ from typing import ClassVar
 
 
 def redacted(text: str) -> str:
-    """Hide the user name and password of every URL in a text, and the token of a conda channel's."""
+    """Hide the user name and password of every URL in a text, and the token in a conda channel's URL."""
     # The second form is a password with a slash, which should have been escaped.
     text = re.sub(r"(?<=://)([^/\s]*|[^/\s:\[]+:(?!\d+/)\S{1,200})@", "***@", text)
     return re.sub(r"(://[^/\s]+/t/)[^/\s]+", r"\1***", text)
 
 
 class TfrecipeError(Exception):
-    """The base of all errors. `details` are further facts for programs, as JSON values."""
+    """The base of all errors that users see. `details` holds further facts for programs, as JSON values."""
 
     exit_code: ClassVar[int]
 
@@ -35,19 +35,19 @@ class TfrecipeError(Exception):
 
 
 class CheckError(TfrecipeError):
-    """A question was answered no."""
+    """A check did not pass, as when a lock is stale."""
 
     exit_code = 1
 
 
 class InputError(TfrecipeError):
-    """Bad usage, recipe, lock or configuration."""
+    """The command line, a recipe, a lock or the configuration is invalid."""
 
     exit_code = 2
 
 
 class ConflictError(TfrecipeError):
-    """No versions go together."""
+    """No set of versions satisfies the recipe and the rules."""
 
     exit_code = 3
 
@@ -65,13 +65,13 @@ class BuildError(TfrecipeError):
 
 
 class MachineError(TfrecipeError):
-    """Disk, permissions, sandbox or platform are in the way."""
+    """The machine's disk, permissions, sandbox or platform prevent the work."""
 
     exit_code = 6
 
 
 class StoppedError(Exception):
-    """Ends a worker whose work is no longer wanted. Users never see it."""
+    """Ends a worker whose work was cancelled. Users never see this error."""
 
 
 _NO_ROOM = ("disk-full", "Free some space (`tfrecipe gc`), or point TFRECIPE_HOME at a larger disk.")
@@ -102,13 +102,13 @@ def blaming(component: str) -> Iterator[None]:
 
 @contextmanager
 def machine_errors() -> Iterator[None]:
-    """Report what the operating system refuses as a MachineError."""
+    """Convert an OSError, or a fetch or build that failed on a full disk, to a `MachineError`."""
     try:
         yield
     except BrokenPipeError:
         raise
     except (FetchError, BuildError) as error:
-        # A compiler, git or a library met the full disk, and only its words have come through.
+        # When a compiler, git or a library meets a full disk, only its message says so.
         if not any(os.strerror(number) in error.message for number in (errno.ENOSPC, errno.EDQUOT)):
             raise
         raise MachineError(_NO_ROOM[0], error.message, _NO_ROOM[1], **error.details) from error

@@ -1,4 +1,4 @@
-"""File operations that the store's read-only, shared files call for."""
+"""Walks, copies, links and atomically replaces files, which in the store are read-only and shared."""
 
 import errno
 import os
@@ -11,22 +11,22 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# 1980-01-02: every source file gets this time. Zip files cannot hold one before 1980, in any time zone.
+# Every source file gets this time, 1980-01-02. Zip files cannot hold a time before 1980, in any time zone.
 EPOCH = 315619200
 CHUNK = 1 << 20
 
 _FICLONE = 0x40049409
 _CANNOT_LINK = {errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP, errno.ENOSYS, errno.EACCES}
 _CANNOT_SYNC = {errno.EINVAL, errno.EOPNOTSUPP, errno.ENOSYS, errno.EBADF}
-_MOST_RIVALS = 1000
+_MAX_REPLACE_ATTEMPTS = 1000
 
 
 def walk(
     root: Path, skip: Callable[[str], bool] = lambda name: False
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield all below `root` by relative name, following no link.
+    """Yield every entry below `root` with its relative name, without following symlinks.
 
-    A folder is yielded before it is read, so the caller can first make it readable.
+    A directory is yielded before it is read, so the caller can first make it readable.
     """
     folders = [""]
     while folders:
@@ -42,7 +42,7 @@ def walk(
 
 
 def remove_tree(root: Path) -> None:
-    """Remove whatever is there, read-only parts included."""
+    """Remove a file, symlink or directory tree if it exists, read-only parts included."""
     if not os.path.lexists(root):
         return
     if root.is_symlink() or not root.is_dir():
@@ -56,7 +56,7 @@ def remove_tree(root: Path) -> None:
 
 
 def copy_tree(source: Path, destination: Path, skip: Callable[[str], bool] = lambda name: False) -> None:
-    """Make a writable copy that keeps only links and executable bits of the files' attributes."""
+    """Make a writable copy of a tree. Symlinks and executable bits are kept, and no other attributes."""
     destination.mkdir(parents=True, exist_ok=True)
     for name, entry in walk(source, skip):
         if entry.is_symlink():
@@ -68,12 +68,13 @@ def copy_tree(source: Path, destination: Path, skip: Callable[[str], bool] = lam
 
 
 def copy_file(source: Path, destination: Path) -> None:
+    """Make a writable copy of a file, keeping only its executable bit."""
     shutil.copyfile(source, destination)
     destination.chmod(0o755 if source.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
 def share_file(source: Path | str, destination: Path | str) -> None:
-    """Give a file a second name, or copy it where the file system cannot."""
+    """Hard-link a file, or copy it where the file system cannot."""
     try:
         os.link(source, destination)
     except OSError as error:
@@ -87,7 +88,10 @@ def share_file(source: Path | str, destination: Path | str) -> None:
 
 
 def _reflink(source: Path | str, destination: Path | str) -> bool:
-    """A copy that shares the original's blocks, as Btrfs and XFS can make."""
+    """Try to make a copy that shares the original's blocks, as Btrfs and XFS can.
+
+    Return whether that worked.
+    """
     if sys.platform != "linux":
         return False
     import fcntl
@@ -101,7 +105,7 @@ def _reflink(source: Path | str, destination: Path | str) -> bool:
 
 
 def replace_content(path: Path, data: bytes) -> None:
-    """Change a file without changing the other names that share it."""
+    """Rewrite a file without changing its other hard links. The mode and the times are kept."""
     before = path.stat()
     path.unlink()
     path.write_bytes(data)
@@ -110,12 +114,14 @@ def replace_content(path: Path, data: bytes) -> None:
 
 
 def reset_times(root: Path) -> None:
+    """Set the access and modification times of a whole tree to `EPOCH`."""
     for _, entry in walk(root):
         os.utime(entry.path, (EPOCH, EPOCH), follow_symlinks=False)
     os.utime(root, (EPOCH, EPOCH))
 
 
 def temporary_name(path: Path) -> Path:
+    """Return a random hidden path beside `path`, for a file that is to replace it."""
     return path.with_name(f"{_temporary_prefix(path)}{secrets.token_hex(8)}.tmp")
 
 
@@ -124,7 +130,7 @@ def _temporary_prefix(path: Path) -> str:
 
 
 def sync_path(path: Path | str) -> None:
-    """Wait until a file's content, or a folder's names, are on the disk."""
+    """Wait until a file's content, or a directory's entries, are on the disk."""
     if sys.platform == "win32" and os.path.isdir(path):
         return
     descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
@@ -144,16 +150,20 @@ class WriteBehind:
         self._descriptor, self._sent, self._size = descriptor, size, size
 
     def grew(self, count: int) -> None:
+        """Record that `count` more bytes were written, and start a write-back after every 8 MiB."""
         self._size += count
         if self._size - self._sent >= 8 * CHUNK and sys.platform == "linux":
-            # On pages that were just written, this advice starts their way out and leaves them cached.
+            # On pages that were just written, this advice starts the write-back and leaves them cached.
             with suppress(OSError):
                 os.posix_fadvise(self._descriptor, self._sent, 0, os.POSIX_FADV_DONTNEED)
             self._sent = self._size
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
-    """Readers see the old content or the new, also after a crash. Without a `mode`, the umask decides."""
+    """Write a file so that readers see the old content or the new, even after a crash.
+
+    Without a `mode`, the umask decides.
+    """
 
     def write(temporary: Path) -> None:
         with temporary.open("xb") as file:
@@ -166,8 +176,11 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
 
 
 def replace_atomically(path: Path, make: Callable[[Path], object]) -> None:
-    """`make` writes a file or a link under a passing name. Those that killed runs left are removed."""
-    for tries_left in reversed(range(_MOST_RIVALS)):
+    """Have `make` write a file or a link under a temporary name, then rename that to `path`.
+
+    Temporary files that killed runs left for the same path are removed.
+    """
+    for tries_left in reversed(range(_MAX_REPLACE_ATTEMPTS)):
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary = temporary_name(path)
         try:
@@ -175,7 +188,7 @@ def replace_atomically(path: Path, make: Callable[[Path], object]) -> None:
             temporary.replace(path)
             break
         except FileNotFoundError:
-            # A rival has finished, and has taken this one's file for a dead run's.
+            # A concurrent writer finished first, and removed this temporary file as a leftover.
             if not tries_left:
                 raise
         finally:

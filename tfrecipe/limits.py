@@ -1,4 +1,4 @@
-"""How much tfrecipe takes in. Each is far above real use, and docs/guarantees.md states them."""
+"""Limits the size of inputs. Each limit is far above real use, and docs/guarantees.md states them."""
 
 # Recipes, locks and the files that they include.
 RECIPE_BYTES = 16 << 20
@@ -25,6 +25,7 @@ DECOMPRESSOR_BYTES = 2 << 30
 
 
 def format_size(size: int) -> str:
+    """Format a limit in binary units, rounded down, such as "16 MiB"."""
     for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
         if size >> shift:
             return f"{size >> shift} {unit}"

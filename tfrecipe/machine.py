@@ -1,4 +1,4 @@
-"""What this process really has: platform, cores, memory and a GPU."""
+"""Detects the platform, and the cores, memory and GPU that this process may use."""
 
 import math
 import os
@@ -13,6 +13,7 @@ _ROOT = Path("/")
 
 
 def require_linux() -> None:
+    """Raise `MachineError` unless this machine runs Linux on x86-64."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         found = f"{platform.system()} {platform.machine()}"
         raise MachineError(
@@ -21,7 +22,7 @@ def require_linux() -> None:
 
 
 def base_system() -> dict[str, str]:
-    """What a build takes from the host when it has no image."""
+    """Return the host's distribution and glibc version, which a build without an image depends on."""
     try:
         release = platform.freedesktop_os_release()
     except OSError:
@@ -33,7 +34,7 @@ def base_system() -> dict[str, str]:
 
 
 def has_gpu() -> bool:
-    """Whether an NVIDIA card is there for this process, natively or through WSL2."""
+    """Return whether this process can use an NVIDIA card, natively or through WSL2."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
         return False
     wsl = os.path.exists("/dev/dxg") and os.path.exists("/usr/lib/wsl/lib/libcuda.so.1")
@@ -41,6 +42,7 @@ def has_gpu() -> bool:
 
 
 def usable_cores(root: Path = _ROOT) -> int:
+    """Count the cores that this process may use, given its CPU affinity and cgroup quotas."""
     limits = [len(os.sched_getaffinity(0))]
     for group in _control_groups(root, "cpu"):
         quota = _numbers(group / "cpu.max") or [
@@ -53,6 +55,7 @@ def usable_cores(root: Path = _ROOT) -> int:
 
 
 def usable_memory(root: Path = _ROOT) -> int:
+    """Return the bytes of memory that this process may use, given its cgroup limits."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _control_groups(root, "memory"):
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
@@ -60,12 +63,13 @@ def usable_memory(root: Path = _ROOT) -> int:
 
 
 def swap_size(root: Path = _ROOT) -> int:
+    """Return the machine's total swap space in bytes, or 0 if that is unknown."""
     found = re.search(r"^SwapTotal:\s*(\d+) kB", read_or_empty(root / "proc/meminfo"), re.MULTILINE)
     return int(found[1]) << 10 if found else 0
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's cgroups, of version 1 or 2, with their parents: any of them may hold the limit."""
+    """Yield this process's cgroups, of version 1 or 2, and their parents: any of them may hold the limit."""
     for line in read_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -74,11 +78,12 @@ def _control_groups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(file: Path) -> list[int]:
-    """The numbers in a cgroup file. "max" and -1 mean no limit, and are left out."""
+    """Read the numbers in a cgroup file. "max" and -1 mean no limit, and are left out."""
     return [int(word) for word in read_or_empty(file).split() if word.isdigit()]
 
 
 def read_or_empty(file: Path) -> str:
+    """Return a file's text, or "" if the file cannot be read."""
     try:
         return file.read_text(errors="replace")
     except OSError:

@@ -1,26 +1,29 @@
-"""How the library tells of its progress. These classes say nothing; the terminal subclasses them."""
+"""Defines how the library reports progress. These classes print nothing; the CLI subclasses them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class Task:
-    """One download or step in progress."""
+    """Receives the progress of one download or step."""
 
     def progress(self, done: int, total: int | None) -> None:
-        """`done` of `total` bytes are there."""
+        """Report that `done` of `total` bytes are finished. `total` is None if unknown."""
 
     def output(self, line: str) -> None:
-        """The step's program printed a line."""
+        """Report a line that the step's program printed."""
 
 
 class Reporter:
-    """Receives events, from any thread."""
+    """Receives notes, warnings and tasks, from any thread."""
 
-    def note(self, message: str) -> None: ...
+    def note(self, message: str) -> None:
+        """Report something that the user may want to know."""
 
-    def warn(self, message: str) -> None: ...
+    def warn(self, message: str) -> None:
+        """Report a problem that does not stop the command."""
 
     @contextmanager
     def task(self, verb: str, subject: str, size: int | None = None) -> Iterator[Task]:
+        """Report a download or step that lasts as long as the `with` block. `size` is in bytes."""
         yield Task()

@@ -1,8 +1,8 @@
-"""Stamps: proof that a command's answer still holds, from one `stat` per file that it depended on.
+"""Saves a command's result in a stamp, which is revalidated by one `stat` per file that it depended on.
 
 Whatever reads or looks for an input calls `observe` first. A command that ends in a lasting state calls
-`settle`, and its answer is then stored with all that was observed. A run that finds a stamp loads little
-but this module, so it imports nothing slow.
+`mark_cacheable`, and its result is then stored with the signatures of all observed files. A run that finds
+a stamp loads little but this module, so this module must import nothing slow.
 """
 
 import hashlib
@@ -12,9 +12,9 @@ import sys
 import time
 
 FORMAT = 1
-# Beside TFRECIPE_*: what decides which settings apply, and whether a test has a GPU.
+# Besides TFRECIPE_*, these variables decide which settings apply and whether a test has a GPU.
 _VARIABLES = ("HOME", "XDG_CONFIG_DIRS", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "CUDA_VISIBLE_DEVICES")
-_NO_SETTINGS = ("TFRECIPE_ENV", "TFRECIPE_UNDO")
+_IGNORED_VARIABLES = ("TFRECIPE_ENV", "TFRECIPE_UNDO")
 # A file that changes twice within one tick of its file system's clock shows only the first change.
 _SECOND = 10**9
 _FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
@@ -24,7 +24,10 @@ Answer = dict[str, object]
 
 
 def _signature(path: str) -> Signature:
-    """With the change time, which no program can set back."""
+    """Return what shows that a file has changed, or None if the file is missing.
+
+    The signature includes the change time, which no program can set back.
+    """
     try:
         found = os.stat(path)
     except (OSError, ValueError):
@@ -33,7 +36,7 @@ def _signature(path: str) -> Signature:
 
 
 class Recording:
-    """While this is entered, observations are kept."""
+    """Collects the files that a command observes, for as long as its `with` block lasts."""
 
     current: "Recording | None" = None
 
@@ -52,10 +55,11 @@ class Recording:
 
     @property
     def is_settled(self) -> bool:
+        """Whether a stamp may be saved: the command is cacheable, and no input changed too recently."""
         return self.home is not None and not self.too_recent
 
     def keep(self, answer: Answer) -> None:
-        """A stamp only saves time, so a store that cannot take it is no fault."""
+        """Save the result as a stamp, if allowed. A stamp only saves time, so write errors are ignored."""
         if self.home is None or self.too_recent:
             return
         file = _file(self.home, name := _name(self._words))
@@ -70,7 +74,10 @@ class Recording:
 
 
 def observe(path: "os.PathLike[str] | str", own: bool = False) -> None:
-    """`own` is for what this run has made itself, and replaces an earlier observation."""
+    """Record that the running command depends on a path, whether or not the path exists.
+
+    Pass `own` for a file that this run wrote itself; that replaces an earlier observation.
+    """
     if (recording := Recording.current) and (own or os.fspath(path) not in recording.signatures):
         recording.signatures[os.fspath(path)] = signature = _signature(os.fspath(path))
         if signature:
@@ -79,21 +86,25 @@ def observe(path: "os.PathLike[str] | str", own: bool = False) -> None:
 
 
 def mark_cacheable(home: "os.PathLike[str]") -> None:
-    """The command would give the same answer again, until something that was observed changes."""
+    """Declare that the command would give the same result again, until an observed file changes."""
     if Recording.current:
         Recording.current.home = os.fspath(home)
 
 
 class Stamp:
+    """Holds a command's saved result, and the signatures of the files that the result depends on."""
+
     def __init__(self, home: str, paths: list[str], signatures: list[Signature], answer: Answer) -> None:
         self.home, self.answer = home, answer
         self._paths, self._signatures = paths, signatures
 
     def is_valid(self) -> bool:
+        """Return whether every observed file is unchanged."""
         return list(map(_signature, self._paths)) == self._signatures
 
 
 def find_stamp(words: list[str]) -> Stamp | None:
+    """Load the stamp saved for these command-line arguments, if any. The caller checks its validity."""
     try:
         name = _name(words)
     except (OSError, ValueError, AttributeError):  # no current folder, or no Linux
@@ -110,12 +121,15 @@ def find_stamp(words: list[str]) -> Stamp | None:
 
 
 def _name(words: list[str]) -> str:
-    """A hash, since a variable may hold a password."""
+    """Name a stamp after the arguments, host and environment.
+
+    It is a hash, as a variable may hold a password.
+    """
     variables = sorted(
         (name, value)
         for name, value in os.environb.items()
         if name.startswith(b"TFRECIPE_") or os.fsdecode(name) in _VARIABLES
-        if os.fsdecode(name) not in _NO_SETTINGS
+        if os.fsdecode(name) not in _IGNORED_VARIABLES
     )
     host = (os.uname().nodename, os.confstr("CS_GNU_LIBC_VERSION"), os.getuid())
     request = (FORMAT, sys.version, __file__, host, os.getcwd(), words, variables)
@@ -127,9 +141,9 @@ def _file(home: str, name: str) -> str:
 
 
 def _likely_homes(words: list[str]) -> list[str]:
-    """Guessed, since a TOML parser takes longer to load than all the rest.
+    """Guess where the store is, because a TOML parser takes longer to load than all the rest.
 
-    A wrong guess finds no stamp, or one that does not hold: every stamp has observed the settings.
+    A wrong guess finds no stamp, or an invalid stamp: every stamp has observed the settings files.
     """
     if chosen := os.environ.get("TFRECIPE_HOME"):
         return [os.path.expanduser(chosen)]

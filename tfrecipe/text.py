@@ -1,4 +1,4 @@
-"""Text as people save it, and as messages show it."""
+"""Reads text files as people save them, and formats values for messages."""
 
 import difflib
 import json
@@ -13,6 +13,7 @@ from tfrecipe.stamps import observe
 
 
 def read_bytes(path: Path, code: str, most: int) -> bytes:
+    """Read a file of at most `most` bytes, and observe it for the stamp. Errors get the given `code`."""
     observe(path)
     try:
         with path.open("rb") as file:
@@ -41,7 +42,7 @@ def read_text(path: Path, code: str, most: int = limits.RECIPE_BYTES) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest valid one, else all of them."""
+    """Return the end of a message about an unknown name: the nearest valid name, or else a list of them."""
     by_folded = {choice.lower(): choice for choice in sorted(choices)}
     completions = sorted((choice for choice in by_folded if choice.startswith(word.lower())), key=len)
     if near := completions or difflib.get_close_matches(word.lower(), by_folded, n=1):
@@ -50,20 +51,23 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def format_list(words: Iterable[str], most: int = 10) -> str:
+    """Join words with commas, and end with "and N more" after the first `most`."""
     every = list(words)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
 
 
 def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 file" or "2 files"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def display_path(path: Path) -> str:
-    """A path as the user would type it from the current folder."""
+    """Format a path as the user would type it from the current directory."""
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 def human_size(size: int | None) -> str:
+    """Format a number of bytes in decimal units, such as "1.5 GB"."""
     if size is None:
         return "size unknown"
     for factor, unit in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")):

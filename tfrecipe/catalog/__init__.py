@@ -1,11 +1,11 @@
-"""Facts, kept in the data files beside these modules.
+"""Provides compatibility facts and rules, which are kept in the data files beside these modules.
 
-To hold a machine to a lock:
+To check a machine against a lock:
 
-    catalog = loading.load_catalog(settings.catalogs)
-    stack = locked.stack_of(lock, catalog).on_host(driver, [catalog.card("1080ti"), gpus.Card("8.6")])
-    findings = judging.judge(stack, catalog, lock.waive)
-    verdict = judging.verdict_of(findings)
+    catalog = loader.load_catalog(settings.catalogs)
+    stack = from_lock.stack_of(lock, catalog).on_host(driver, [catalog.card("1080ti"), gpus.Card("8.6")])
+    findings = rules.check_rules(stack, catalog, lock.waive)
+    verdict = rules.verdict_of(findings)
 """
 
 import tomllib
@@ -14,4 +14,5 @@ from typing import Any
 
 
 def read_data(name: str) -> dict[str, Any]:
+    """Parse one of the shipped data files, named without its .toml suffix."""
     return tomllib.loads(Path(__file__).parent.joinpath(f"{name}.toml").read_text(encoding="utf-8"))

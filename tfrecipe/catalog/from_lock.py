@@ -1,4 +1,4 @@
-"""The stack that a lock holds."""
+"""Describes a lock as a `Stack`, which the rules can check."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,6 +20,7 @@ _ONE_PROJECT_SINCE = (2, 1)
 
 
 def stack_of(lock: Lock, catalog: Catalog | None = None) -> Stack:
+    """Return the versions, traits and cards of a lock as a `Stack`."""
     nodes = {str(name): node for name, node in lock.components.items()}
     stack = stack_of_nodes(nodes, lock.target, catalog or load_catalog(), lock.environment.components)
     return stack.with_versions({"python": lock.python.version}) if lock.python else stack
@@ -28,7 +29,10 @@ def stack_of(lock: Lock, catalog: Catalog | None = None) -> Stack:
 def stack_of_nodes(
     nodes: Mapping[str, Node], target: Target, catalog: Catalog, environment: Iterable[str] | None = None
 ) -> Stack:
-    """Packages count where they run: in `environment`, or until that is known, in the main group."""
+    """Return the `Stack` of some nodes, which need not be a finished lock.
+
+    Packages count only where they run: in `environment`, or until that is known, in the main group.
+    """
     running = [name for name, node in nodes.items() if node.group == MAIN_GROUP and not is_build_tools(name)]
     packaged = [nodes[name] for name in sorted(running if environment is None else environment)]
     versions, traits = {"glibc": target.glibc}, cpu_traits(target.cpu)
@@ -50,8 +54,8 @@ def stack_of_nodes(
     # NVIDIA's wheels are found before any other copy of their libraries.
     for node in packaged:
         for file in node.source.files if isinstance(node.source, PypiPin) else ():
-            said, more = package_terms(file.project, file.version)
-            versions |= said
+            subjects, more = package_terms(file.project, file.version)
+            versions |= subjects
             traits |= more
     builds = [node for node in nodes.values() if node.build]
     compiles = any(need in nodes and nodes[need].role == "cuda" for node in builds for need in node.needs)
@@ -66,7 +70,7 @@ def stack_of_nodes(
 
 
 def package_terms(project: str, version: str) -> tuple[dict[str, str], set[str]]:
-    """What one PyPI release says to the rules: versions, and traits."""
+    """Return the versions and the traits that one PyPI release adds to a stack."""
     if nvidia := _NVIDIA_WHEEL.fullmatch(project):
         if nvidia[1] == "cuda-runtime":
             return {"cuda": version}, set()
@@ -77,6 +81,7 @@ def package_terms(project: str, version: str) -> tuple[dict[str, str], set[str]]
 
 
 def wheel_traits(project: str, version: str | None) -> set[str]:
+    """Return the traits of an official TensorFlow wheel, which include `WHEEL` if it has GPU code."""
     unified = project == "tensorflow" and (
         not numbers(version or "") or numbers(version or "") >= _ONE_PROJECT_SINCE
     )
@@ -84,6 +89,7 @@ def wheel_traits(project: str, version: str | None) -> set[str]:
 
 
 def target_cards(gpus: Iterable[str], capabilities: Iterable[str], catalog: Catalog) -> tuple[Card, ...]:
+    """Return a target's cards: the named cards, and an unnamed card for each further capability."""
     cards = []
     for name in gpus:
         try:
@@ -96,22 +102,24 @@ def target_cards(gpus: Iterable[str], capabilities: Iterable[str], catalog: Cata
 
 
 def role_subjects(node: Node) -> dict[str, str]:
+    """Return the versions, by rule subject, that a node with a role adds to a stack."""
     if not node.role:
         return {}
     wanted = node.source.wanted if isinstance(node.source, HostPin) else None
-    said = subjects_of(node.role, node.version or wanted, node.for_cuda)
+    subjects = subjects_of(node.role, node.version or wanted, node.for_cuda)
     files = node.source.versions() if isinstance(node.source, CondaPin) else {}
     if node.role in ("cudnn", "nccl") and (cuda := files.get("cuda-version") or files.get("cudatoolkit")):
         # From CUDA 11 on, one build serves a whole major version.
-        said.setdefault(
+        subjects.setdefault(
             f"{node.role}_for_cuda", ".".join(cuda.split(".")[: 1 if numbers(cuda)[0] > 10 else 2])
         )
     if node.role == "gcc" and "sysroot_linux-64" in files:
-        said["build_glibc"] = files["sysroot_linux-64"]
-    return said
+        subjects["build_glibc"] = files["sysroot_linux-64"]
+    return subjects
 
 
 def conda_subjects(node: Node) -> dict[str, str]:
+    """Return the versions of the NVIDIA libraries and Python packages among a node's conda files."""
     files = node.source.files if isinstance(node.source, CondaPin) else ()
     return {
         _NVIDIA_CONDA.get(file.name, file.name): file.version

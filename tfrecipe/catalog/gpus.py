@@ -1,4 +1,4 @@
-"""NVIDIA's cards and their compute capabilities, by name as people type it."""
+"""Finds NVIDIA's cards and their compute capabilities, by name as people type it."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _PRINTED = (
     (r"(-\d{1,3}){1,2}([abcq]|cme|b4)\s*$|(-\d{1,2}){1,2}\s*$", ""),
     # A board or an edition: "V100-DGXS-32GB", "A100-PG509-200", "H20-3e", "RTX A2000 Embedded GPU"
     (r"\b(dgxs|fhhl|ls|lc|ac|n|3e|active|embedded|nvl\d+|sff( edition)?)\b|(?<=0-)pg\d+-\d+", ""),
-    # On older cards these two mean another chip, so they are dropped from RTX cards only.
+    # On older cards "OEM" and "v2" mean another chip, so they are dropped from RTX cards only.
     (r"(rtx.*) (oem|v2)\b", r"\1"),
 )
 _FAMILY = re.compile(r"geforce|tesla|quadro|gtx|rtx|gts|gt|pro|ada|blackwell")
@@ -37,7 +37,7 @@ _FAMILY = re.compile(r"geforce|tesla|quadro|gtx|rtx|gts|gt|pro|ada|blackwell")
 
 @attrs.frozen
 class Card:
-    """`name` is None for a card that is known only by its capability."""
+    """Identifies a GPU model. `name` is None for a card that is known only by its capability."""
 
     capability: str
     name: str | None = None
@@ -48,6 +48,7 @@ class Card:
 
 @cache
 def cards() -> Mapping[str, str]:
+    """Return the compute capability of each card in the shipped catalog, by name."""
     return {name: row["capability"] for row in read_data("gpus")["gpu"] for name in row["names"]}
 
 
@@ -80,6 +81,6 @@ def _match(text: str, typed: str, known: Mapping[str, str]) -> Card:
 
 @cache
 def _parts(name: str) -> tuple[str, frozenset[str]]:
-    """The model, such as "1080ti", and the words that narrow it down."""
+    """Split a card's name into the model, such as "1080ti", and the family words that narrow it down."""
     text = re.sub(r"[\W_]", "", _NOISE.sub("", name.lower().replace("_", " ")))
     return _FAMILY.sub("", text), frozenset(_FAMILY.findall(text)) - {"geforce", "tesla"}

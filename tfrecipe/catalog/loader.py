@@ -1,4 +1,4 @@
-"""The shipped catalog, with a lab's own files laid over it."""
+"""Loads the shipped catalog, and the user's own catalog files that override it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,10 @@ _SHORTEST_COMMIT = 7
 
 
 class Catalog:
-    """Earlier parts win. `shipped` adds the files and packages that tfrecipe knows, when first needed."""
+    """Merges catalog files, of which earlier `parts` win.
+
+    With `shipped`, the downloads and packages that tfrecipe knows are added when first needed.
+    """
 
     def __init__(self, parts: Sequence[CatalogFile], shipped: bool = True) -> None:
         self.parts, self.shipped = parts, shipped
@@ -34,7 +37,7 @@ class Catalog:
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        """A rule replaces those of its name in later parts."""
+        """All rules. A rule replaces the rules of the same name in later parts."""
         found: list[Rule] = []
         for part in self.parts:
             taken = {rule.name for rule in found}
@@ -52,15 +55,17 @@ class Catalog:
 
     @cached_property
     def rule_names(self) -> set[str]:
+        """The names by which the rules can be waived."""
         return {rule.name for rule in self.rules}
 
     @cached_property
     def subjects(self) -> set[str]:
+        """Every subject, such as a role or a PyPI project, that some rule mentions."""
         return {subject for rule in self.rules for subject in rule.subjects}
 
     @cached_property
     def boundaries(self) -> Mapping[str, list[Point]]:
-        """Per subject, the versions at which a refusal can begin or end."""
+        """The versions of each subject at which a refusal can begin or end, in order."""
         points: defaultdict[str, set[Point]] = defaultdict(set)
         for rule in self.rules:
             for case in rule.cases if rule.level == REFUSE else ():
@@ -75,9 +80,12 @@ class Catalog:
         return _merged([row for part in self.parts for row in part.wheel], version)
 
     def wheel_releases(self) -> list[str]:
+        """List the TensorFlow releases that have an official wheel."""
         return [release for part in self.parts for row in part.wheel for release in row.releases]
 
     def commit(self, rev: str) -> Commit | None:
+        """Look up a TensorFlow commit by its id, which may be shortened and may end in ~N or ^."""
+
         def parts(text: str) -> tuple[str, str]:
             commit, parent, steps = text.lower().replace("^", "~").partition("~")
             return commit, parent + steps.removeprefix("1")
@@ -91,24 +99,27 @@ class Catalog:
 
     @cached_property
     def cards(self) -> Mapping[str, str]:
+        """The compute capability of each card by name, the user's own cards included."""
         own = {
             name: row.capability for part in reversed(self.parts) for row in part.gpu for name in row.names
         }
         return {**cards(), **own}
 
     def card(self, typed: str) -> Card:
-        """Raises ValueError for a name that is unknown or ambiguous."""
+        """Look up a card by name. Raise ValueError for a name that is unknown or ambiguous."""
         return find_card(typed, self.cards)
 
     def own_files(self, role: str) -> list[File]:
+        """List the downloads that the user's own catalog files give for a role."""
         return [file for part in self.parts for file in part.file if file.role == role]
 
     def files(self, role: str) -> list[File]:
+        """List all known downloads for a role, the user's own first."""
         return [*self.own_files(role), *(_shipped_files(role) if self.shipped else ())]
 
 
 def load_catalog(paths: Sequence[Path] = ()) -> Catalog:
-    """`paths` are a lab's files, or folders of them. Later ones win."""
+    """Load the shipped catalog with the user's files, or directories of files. Later `paths` win."""
     for path in paths:
         observe(path)
     files = [file for path in paths for file in (sorted(path.glob("*.toml")) if path.is_dir() else [path])]
@@ -116,6 +127,7 @@ def load_catalog(paths: Sequence[Path] = ()) -> Catalog:
 
 
 def catalog_of(project: Path) -> Catalog:
+    """Load the catalog that a project's settings select."""
     return load_catalog(load_settings(project).catalogs)
 
 
@@ -128,13 +140,13 @@ def _shipped() -> Catalog:
 def _shipped_files(role: str) -> tuple[File, ...]:
     if not Path(__file__).with_name("files").joinpath(f"{role}.toml").exists():
         return ()
-    # Unchecked, for speed: a test reads these as it would a lab's.
-    rows = _spelt_out(read_data(f"files/{role}"))["file"]
+    # Shipped files skip validation, for speed. A test validates them as it would a user's files.
+    rows = _expand_releases(read_data(f"files/{role}"))["file"]
     return tuple(File(**row | {"urls": tuple(row["urls"])}) for row in rows)
 
 
-def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
-    """A [[file]] with `releases` stands for one file per release, and its URLs may hold {version}."""
+def _expand_releases(data: dict[str, Any]) -> dict[str, Any]:
+    """Expand each [[file]] with `releases` into one file per release, filling in {version} in its URLs."""
     if not isinstance(data.get("file"), list):
         return data
     files = []
@@ -146,12 +158,14 @@ def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
         for release in releases:
             row = {key: value for key, value in table.items() if key != "releases"} | release
             if isinstance(urls := row.get("urls"), list | str):
-                row["urls"] = [_filled(str(url), row) for url in ([urls] if isinstance(urls, str) else urls)]
+                row["urls"] = [
+                    _format_url(str(url), row) for url in ([urls] if isinstance(urls, str) else urls)
+                ]
             files.append(row)
     return data | {"file": files}
 
 
-def _filled(url: str, row: Mapping[str, object]) -> str:
+def _format_url(url: str, row: Mapping[str, object]) -> str:
     version = str(row.get("version"))
     parts = version.split(".")
     values = {"version": version, "x.y.z": ".".join(parts[:3]), "x.y": ".".join(parts[:2])}
@@ -163,13 +177,13 @@ def _filled(url: str, row: Mapping[str, object]) -> str:
 def _read(path: Path) -> CatalogFile:
     document = Document.read(path, "bad-catalog")
     document.refuse_newer_format(FORMAT)
-    contents, faults = structure(_spelt_out(document.data), CatalogFile)
-    if contents is None or (faults := faults or list(_faults(contents))):
-        raise fault_error("bad-catalog", faults, [document], "docs/stacks.md describes catalog files.")
+    contents, issues = structure(_expand_releases(document.data), CatalogFile)
+    if contents is None or (issues := issues or list(_issues(contents))):
+        raise fault_error("bad-catalog", issues, [document], "docs/stacks.md describes catalog files.")
     return contents
 
 
-def _faults(contents: CatalogFile) -> Iterator[ValidationIssue]:
+def _issues(contents: CatalogFile) -> Iterator[ValidationIssue]:
     columns = [f"{table}.{key}" for table, cls in _TABLES.items() for key in _span_keys(cls)]
     for index, rule in enumerate(contents.rule):
         if rule.level not in (WARN, REFUSE):
@@ -185,10 +199,10 @@ def _faults(contents: CatalogFile) -> Iterator[ValidationIssue]:
                 yield ValidationIssue(
                     ("rule", index, "cases", number), "`needs` has a meaning only with `limits`"
                 )
-            yield from _span_faults(("rule", index, "cases", number), case)
+            yield from _span_issues(("rule", index, "cases", number), case)
     for table, cls in _TABLES.items():
         for index, row in enumerate(getattr(contents, table)):
-            yield from _span_faults((table, index), {key: getattr(row, key) for key in _span_keys(cls)})
+            yield from _span_issues((table, index), {key: getattr(row, key) for key in _span_keys(cls)})
     for index, file in enumerate(contents.file):
         if file.role not in roles():
             yield ValidationIssue(
@@ -196,7 +210,7 @@ def _faults(contents: CatalogFile) -> Iterator[ValidationIssue]:
             )
         if not file.urls:
             yield ValidationIssue(("file", index, "urls"), "a file needs at least one URL")
-        yield from _span_faults(("file", index), {"version": file.version, "for_cuda": file.for_cuda})
+        yield from _span_issues(("file", index), {"version": file.version, "for_cuda": file.for_cuda})
 
 
 def _span_keys(cls: type[Tested | Wheel]) -> list[str]:
@@ -204,7 +218,7 @@ def _span_keys(cls: type[Tested | Wheel]) -> list[str]:
     return [f.name for f in attrs.fields(cls) if f.type in (str, str | None) and f.name not in others]
 
 
-def _span_faults(key: KeyPath, spans: Mapping[str, str | None]) -> Iterator[ValidationIssue]:
+def _span_issues(key: KeyPath, spans: Mapping[str, str | None]) -> Iterator[ValidationIssue]:
     for name, text in spans.items():
         try:
             span(text or "")

@@ -1,4 +1,4 @@
-"""What a catalog file may hold. A lab's own files have the same keys as the shipped ones."""
+"""Defines what a catalog file may hold. A user's own files have the same keys as the shipped files."""
 
 from functools import cached_property
 
@@ -14,9 +14,11 @@ WARN, REFUSE = "warn", "refuse"
 
 @attrs.frozen(kw_only=True)
 class Rule:
-    """The first case whose conditions all hold decides. Its `needs` is the span that `limits` must be in.
+    """States one compatibility rule, as a list of cases.
 
-    A case without `needs` exempts; in a rule without `limits`, a case that holds is the fault itself.
+    The first case whose conditions all hold decides: its `needs` is the range that the subject `limits` must
+    be in. A case without `needs` exempts the stack. In a rule without `limits`, a case that holds is itself
+    the violation.
     """
 
     name: Name
@@ -39,17 +41,19 @@ class Rule:
 
     @property
     def limited_component(self) -> str | None:
+        """The component whose version this rule limits, if any."""
         return self.limits and COMPONENT_OF.get(self.limits, self.limits)
 
     @cached_property
     def subjects(self) -> set[str]:
+        """Every subject that this rule tests, limits or blames."""
         named = {subject for case in self.cases for subject in case if subject != "needs"}
         return {*named, *self.blames, *filter(None, [self.limits])}
 
 
 @attrs.frozen(kw_only=True)
 class Tested:
-    """The configuration that TensorFlow's makers tested for a span of releases."""
+    """Records the configuration that TensorFlow's makers tested for a range of releases."""
 
     tensorflow: str
     python: str | None = None
@@ -64,7 +68,10 @@ class Tested:
 
 @attrs.frozen(kw_only=True)
 class Wheel:
-    """Facts of the official GPU wheels. Of the rows that cover a release, the first to have a key counts."""
+    """Records facts about the official GPU wheels.
+
+    Of the rows that cover a release, the first to have a key wins.
+    """
 
     tensorflow: str
     releases: tuple[str, ...] = ()
@@ -84,7 +91,7 @@ class Wheel:
 
 @attrs.frozen(kw_only=True)
 class Commit:
-    """A commit of TensorFlow whose version is known. Rules can single it out by its `trait`."""
+    """Records the version of a TensorFlow commit. Rules can single the commit out by its `trait`."""
 
     revs: tuple[str, ...]
     version: WantedVersion
@@ -92,11 +99,14 @@ class Commit:
 
     @property
     def traits(self) -> tuple[str, ...]:
+        """The traits that this commit adds to a stack: its `trait`, or none."""
         return (self.trait,) if self.trait else ()
 
 
 @attrs.frozen(kw_only=True)
 class Gpu:
+    """Lists the names of cards that share a compute capability."""
+
     capability: Capability
     architecture: str = ""
     names: tuple[str, ...]
@@ -105,7 +115,10 @@ class Gpu:
 
 @attrs.frozen(kw_only=True)
 class File:
-    """One upstream file. `evidence` says where its hash comes from, and `agreeing` how many record it."""
+    """Describes one upstream download.
+
+    `evidence` says where its hash comes from, and `agreeing` how many sources record that hash.
+    """
 
     role: str
     version: WantedVersion
@@ -119,18 +132,21 @@ class File:
     manual: str | None = None
     evidence: str
     agreeing: int = 1
-    # The hash was retyped from its record; or another one is on record too.
+    # `transcribed`: the hash was retyped from its source. `disputed`: a different hash is on record too.
     transcribed: bool = False
     disputed: bool = False
 
     @property
     def provenance(self) -> str:
+        """The `evidence`, with a remark if the hash is transcribed or disputed."""
         marks = [mark for mark in ("transcribed", "disputed") if getattr(self, mark)]
         return self.evidence + (f" ({', '.join(marks)})" if marks else "")
 
 
 @attrs.frozen(kw_only=True)
 class CatalogFile:
+    """Lists the top-level keys that a catalog file may hold."""
+
     format: int
     sources: dict[str, str] = attrs.Factory(dict)
     rule: tuple[Rule, ...] = ()

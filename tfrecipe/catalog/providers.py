@@ -1,4 +1,4 @@
-"""Where a role comes from besides the catalog's files, and what each kind of file takes."""
+"""Describes the conda packages and images that can provide a role, and what each kind of download needs."""
 
 from functools import cache
 
@@ -13,16 +13,20 @@ from tfrecipe.schema.types import PARSERS, ImageName, PypiSpec
 
 @attrs.frozen(kw_only=True)
 class CondaProvider:
+    """Says that conda-forge provides a role, and in which versions."""
+
     role: str
     versions: tuple[str, ...] = ()
     for_cuda: str | None = None
-    # In place of the role's usual packages.
+    # These replace the role's usual packages.
     packages: tuple[str, ...] = ()
     runtime_for: str | None = None
 
 
 @attrs.frozen(kw_only=True)
 class Image:
+    """Describes a system image, with the gcc and glibc that it contains."""
+
     image: ImageName
     version: str
     gcc: str
@@ -33,7 +37,11 @@ class Image:
 
 @attrs.frozen(kw_only=True)
 class Variant:
-    """`run` builds the file, with the roles in `needs`, those in `uses` if present, and conda `tools`."""
+    """Says how one kind of download is made usable.
+
+    The script `run` builds the file, with the roles in `needs`, the roles in `uses` if present, and the conda
+    packages in `tools`.
+    """
 
     role: str
     name: str = ""
@@ -49,6 +57,8 @@ class Variant:
 
 @attrs.frozen(kw_only=True)
 class Providers:
+    """Holds the contents of supplies.toml."""
+
     format: int
     buildable: str
     conda: tuple[CondaProvider, ...]
@@ -57,21 +67,28 @@ class Providers:
     variant: tuple[Variant, ...]
 
     def can_build(self, release: str) -> bool:
+        """Return whether tfrecipe supports building this TensorFlow release from source."""
         return within(release, self.buildable)
 
     def variant_of(self, file: File) -> Variant:
+        """Return the variant that covers a download, or an empty variant if none does."""
         rows = (row for row in self.variant if (row.role, row.name) == (file.role, file.variant))
         return next((row for row in rows if within(file.version, row.versions)), Variant(role=file.role))
 
 
 @cache
 def supplies() -> Providers:
+    """Load the shipped providers and variants."""
     return converter.structure(read_data("supplies"), Providers)
 
 
 @cache
 def requirements(purpose: str, tensorflow: str) -> tuple[PypiSpec, ...] | None:
-    """The Python packages for `building` a release, or for `running` what was built."""
+    """Return the Python packages for `building` a TensorFlow release, or for `running` what was built.
+
+    `implied_building` gives the build packages of a lock that records none. Return None if no row covers the
+    release.
+    """
     for row in read_data("requirements")[purpose]:
         if within(tensorflow, row["tensorflow"]):
             return tuple(PypiSpec(PARSERS[PypiSpec](spec)) for spec in row["requires"])

@@ -1,4 +1,4 @@
-"""What tfrecipe knows about each role."""
+"""Describes each role: a well-known part of a stack, such as cuda, bazel or python."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -14,7 +14,7 @@ NVIDIA_ROLES = ("cuda", "cudnn", "nccl")
 
 @attrs.frozen(kw_only=True)
 class Probe:
-    """How to find a component on the host: by running a program, or by reading a header's macros."""
+    """Says how to find a component on the host: by running a program, or by reading a header's macros."""
 
     programs: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ("--version",)
@@ -26,6 +26,8 @@ class Probe:
 
 @attrs.frozen(kw_only=True)
 class Role:
+    """Holds a role's conda packages, its environment variables and its host probe."""
+
     conda: tuple[str, ...] = ()
     conda_versions: tuple[str, ...] = ()
     conda_limits: dict[str, str] = attrs.Factory(dict)
@@ -34,9 +36,11 @@ class Role:
     probe: Probe | None = None
 
     def version_among(self, packages: Mapping[str, str]) -> str | None:
+        """Return the role's version, given the versions of some conda packages by name."""
         return next((packages[name] for name in self.conda_versions if name in packages), None)
 
 
 @cache
 def roles() -> Mapping[str, Role]:
+    """Load every role, by name."""
     return converter.structure(read_data("roles"), dict[str, Role])

@@ -1,4 +1,7 @@
-"""Holds a stack to the rules. This is pure, and knows nothing of recipes or of the machine."""
+"""Checks a stack against the compatibility rules.
+
+This is pure, and knows nothing of recipes or the machine.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
@@ -18,6 +21,8 @@ OK = "ok"
 
 @attrs.frozen(kw_only=True)
 class Finding:
+    """Reports one violation of a rule, as a warning or a refusal."""
+
     rule: str
     level: str
     components: tuple[str, ...]
@@ -27,12 +32,13 @@ class Finding:
 
     @property
     def headline(self) -> str:
+        """The message, followed by the rule's name in brackets."""
         return f"{self.message} [{self.rule}]"
 
 
 @attrs.frozen(kw_only=True)
 class Limit:
-    """A bound that a rule puts on one component, whether or not it is kept."""
+    """Describes a bound that a rule puts on one component, whether or not the stack meets it."""
 
     rule: str
     level: str
@@ -41,7 +47,10 @@ class Limit:
 
 
 def check_rules(stack: Stack, catalog: Catalog | None = None, waived: Collection[str] = ()) -> list[Finding]:
-    """Refusals first. A warning is left out where a refusal is about the same components."""
+    """Return a stack's findings, refusals first.
+
+    A warning is left out where a refusal is about the same components.
+    """
     catalog = catalog or load_catalog()
     rules = [rule for rule in catalog.rules if rule.name not in waived]
     found = dict.fromkeys(finding for rule in rules for finding in apply_rule(rule, stack, catalog))
@@ -51,11 +60,13 @@ def check_rules(stack: Stack, catalog: Catalog | None = None, waived: Collection
 
 
 def verdict_of(findings: Collection[Finding]) -> str:
+    """Return the most severe level among some findings, or `OK` if there are none."""
     levels = {finding.level for finding in findings}
     return REFUSE if REFUSE in levels else WARN if levels else OK
 
 
 def limits_on(component: str, stack: Stack, catalog: Catalog, waived: Collection[str] = ()) -> list[Limit]:
+    """List the bounds that the rules put on one component, given the rest of the stack."""
     found = []
     for rule in catalog.rules:
         if rule.limited_component == component and rule.name not in waived and applies(rule, stack.traits):
@@ -69,26 +80,36 @@ def limits_on(component: str, stack: Stack, catalog: Catalog, waived: Collection
 
 
 def applies(rule: Rule, traits: Collection[str]) -> bool:
-    """By the traits of a whole stack. Those of one card are looked at later."""
+    """Return whether a rule applies to a stack with these traits.
+
+    The traits of each card are tested later.
+    """
     wanted = set(rule.only) - {PTX_ONLY, NO_CODE}
     return wanted <= set(traits) and set(rule.unless).isdisjoint(traits)
 
 
 def apply_rule(rule: Rule, stack: Stack, catalog: Catalog) -> Iterator[Finding]:
+    """Yield one rule's findings about a stack. A rule about cards is checked once per card."""
     if applies(rule, stack.traits):
         for view in _views(rule, stack, {}, catalog):
-            if breach := _breach(rule, view):
-                yield _finding(rule, view, *breach)
+            if violation := _violation(rule, view):
+                yield _finding(rule, view, *violation)
 
 
 def breaks(rule: Rule, stack: Stack, more: Mapping[str, str], catalog: Catalog) -> bool:
-    """Whether a rule that applies speaks at its own level, given `more` versions. Searches ask this often."""
-    breaches = (_breach(rule, view) for view in _views(rule, stack, more, catalog))
-    return any(breach and breach[0] == rule.level for breach in breaches)
+    """Return whether a stack, with `more` versions added, violates a rule at the rule's own level.
+
+    The caller has checked that the rule applies. The solver calls this often, so no message is built.
+    """
+    violations = (_violation(rule, view) for view in _views(rule, stack, more, catalog))
+    return any(violation and violation[0] == rule.level for violation in violations)
 
 
 def code_trait(capability: str, sass: Sequence[str], ptx: Sequence[str]) -> str | None:
-    """Machine code runs on later cards of its own major version only. PTX is compiled for any later card."""
+    """Return `PTX_ONLY` or `NO_CODE` for a card that has no machine code to run, and otherwise None.
+
+    Machine code runs on later cards of its own major version only. PTX is compiled for any later card.
+    """
     card = numbers(capability)
     if any(numbers(built)[0] == card[0] and numbers(built) <= card for built in sass):
         return None
@@ -99,11 +120,11 @@ _code_trait = cache(code_trait)
 
 
 class _View(NamedTuple):
-    """A stack with what follows from it, seen for one card."""
+    """Holds a stack and the versions that it implies, as seen for one card."""
 
     values: Mapping[str, str]
     traits: frozenset[str]
-    # Not stated, but required by the official wheel.
+    # The subjects that the stack does not state, but that the official wheel requires.
     implied: Collection[str]
     sass: Sequence[str]
     ptx: Sequence[str]
@@ -162,8 +183,8 @@ def _deciding_case(rule: Rule, view: _View) -> Mapping[str, str] | None:
     return None
 
 
-def _breach(rule: Rule, view: _View) -> tuple[str, Mapping[str, str]] | None:
-    """The level, and the case that decided."""
+def _violation(rule: Rule, view: _View) -> tuple[str, Mapping[str, str]] | None:
+    """Return the level of a rule's violation and the case that decided, or None if the rule is met."""
     values, limited = view.values, rule.limits
     if (limited and limited not in values) or (case := _deciding_case(rule, view)) is None:
         return None

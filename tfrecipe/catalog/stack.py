@@ -1,4 +1,4 @@
-"""A stack: the versions that are to work together, and how they are used."""
+"""Defines a stack: the versions that are to work together, and how they are used."""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,15 +17,17 @@ NO_AVX = "no-avx"
 PTX_ONLY, NO_CODE = "ptx-only", "no-code"
 
 GPU, COMPILED = "gpu", "compute_capabilities"
-# Subjects that are a side of another component. `nvcc` is the CUDA that compiles, `cuda` the one that runs.
+# These subjects are aspects of another component. `nvcc` is the CUDA that compiles, and `cuda` the CUDA that
+# runs.
 COMPONENT_OF = {"nvcc": "cuda", "cudnn_for_cuda": "cudnn", "nccl_for_cuda": "nccl", "build_glibc": "glibc"}
 
 
 @attrs.frozen(kw_only=True)
 class Stack:
-    """`versions` has roles, PyPI projects, `glibc` and the subjects above, each as a version or a range.
+    """Holds everything that the rules look at.
 
-    `cards` must run it, and nvcc is asked for `compiled`.
+    `versions` maps each subject (a role, a PyPI project, `glibc` or a key of `COMPONENT_OF`) to a version or
+    a range. `cards` must run the stack, and nvcc compiles for the capabilities in `compiled`.
     """
 
     versions: Mapping[str, str] = attrs.Factory(dict)
@@ -34,22 +36,24 @@ class Stack:
     compiled: tuple[str, ...] = ()
 
     def with_versions(self, versions: Mapping[str, str]) -> "Stack":
+        """Return a copy with some versions added or replaced."""
         return attrs.evolve(self, versions={**self.versions, **versions})
 
     def on_host(self, driver: str | None, cards: Iterable[Card]) -> "Stack":
-        """The same software on a real machine, in place of the target that it was made for."""
+        """Return the same software with a real machine's driver and cards, in place of its target's."""
         own = {name: version for name, version in self.versions.items() if name != "driver"}
         found = {"driver": driver} if driver else {}
         return attrs.evolve(self, versions=own | found, cards=tuple(cards))
 
 
 def subjects_of(name: str, version: str | None, for_cuda: str | None = None) -> dict[str, str]:
-    """What one component says to the rules."""
-    said = {name: version, f"{name}_for_cuda": for_cuda, "nvcc": version if name == "cuda" else None}
-    return {subject: value for subject, value in said.items() if value}
+    """Return the versions, by rule subject, that one component adds to a stack."""
+    subjects = {name: version, f"{name}_for_cuda": for_cuda, "nvcc": version if name == "cuda" else None}
+    return {subject: value for subject, value in subjects.items() if value}
 
 
 def cpu_traits(cpu: str | None) -> set[str]:
+    """Return `NO_AVX` for a CPU that is known to lack AVX, and otherwise no traits."""
     if not cpu:
         return set()
     from archspec.cpu import TARGETS

@@ -1,4 +1,4 @@
-"""Sets of versions. People name a stack loosely, so "6" stands for every 6.x, and rules compare sets.
+"""Compares sets of versions, called spans. People name a stack loosely, so "6" stands for every 6.x.
 
 A span is written as a range, or as several joined by " or ". A version covers its point releases,
 in a bound too: "<=10.2" admits 10.2.89.
@@ -21,7 +21,7 @@ _WORDS = {">=": "{} or newer", "<=": "{} or older", "<": "below {}", ">": "above
 
 @cache
 def span(text: str) -> Span:
-    """Raises ValueError for a text that is no span."""
+    """Parse a span into half-open intervals. Raise ValueError for any other text."""
     pieces: list[tuple[Point, Point]] = []
     for choice in text.split(" or "):
         common: Span = (((), END),)
@@ -33,15 +33,18 @@ def span(text: str) -> Span:
 
 @cache
 def within(inner: str, outer: str) -> bool:
+    """Return whether each interval of the span `inner` lies inside an interval of `outer`."""
     return all(any(a <= low and high <= b for a, b in span(outer)) for low, high in span(inner))
 
 
 @cache
 def overlap(one: str, other: str) -> bool:
+    """Return whether two spans have a version in common."""
     return any(_shared(span(one), span(other)))
 
 
 def is_span(text: str) -> bool:
+    """Return whether a text can be parsed as a span."""
     try:
         span(text)
     except ValueError:
@@ -50,7 +53,7 @@ def is_span(text: str) -> bool:
 
 
 def format_range(text: str) -> str:
-    """A span in plain words."""
+    """Describe a span in plain words, such as "9.0 to 10.2" or "7 or newer"."""
     choices = []
     for choice in text.split(" or "):
         bounds = sorted(_bounds(choice), key=lambda bound: not bound[0].startswith(">"))
@@ -89,5 +92,5 @@ def _next(version: Point) -> Point:
 
 
 def _trimmed(version: Point) -> Point:
-    """9, 9.0 and 9.0.0 are one point."""
+    """Drop trailing zeros, so that 9, 9.0 and 9.0.0 are one point."""
     return _trimmed(version[:-1]) if version[-1:] == (0,) else version

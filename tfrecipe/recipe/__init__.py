@@ -1,1 +1,1 @@
-"""Recipes: what a lab wants."""
+"""Finds, loads, validates and edits recipes, which declare the software that a user wants."""

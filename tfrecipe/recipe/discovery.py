@@ -1,4 +1,4 @@
-"""Where recipes and their locks are."""
+"""Finds recipes, their projects and their lock files."""
 
 import os
 from pathlib import Path
@@ -12,15 +12,20 @@ _INSTALLED = _PACKAGE / "shipped"
 
 
 def shipped_recipes() -> dict[str, Path]:
-    """A checkout has them at its top level; a wheel has copies inside the package."""
+    """Return the recipes that come with tfrecipe, by name.
+
+    A checkout has them at its top level; a wheel has copies inside the package.
+    """
     return _recipes_in(_INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent)
 
 
 def is_installed_copy(recipe: Path) -> bool:
+    """Return whether a path is a shipped recipe inside the installed package."""
     return recipe.is_relative_to(_INSTALLED)
 
 
 def project_recipes() -> dict[str, Path]:
+    """Return the recipes in ./recipes, by name."""
     return _recipes_in(Path.cwd())
 
 
@@ -29,8 +34,11 @@ def _recipes_in(project: Path) -> dict[str, Path]:
 
 
 def find_recipe(word: str | os.PathLike[str] | None) -> Path:
-    """A path, a name in ./recipes, a shipped recipe's name, or with None the project's only recipe."""
-    # Each of these would come first, if it appeared.
+    """Find a recipe by its path, its name in ./recipes or its shipped name.
+
+    With None, return the project's only recipe.
+    """
+    # A file that appeared at one of these paths would take precedence, so the stamp depends on them.
     name = Path(word or "").name.removesuffix(".toml")
     for place in ["recipes"] if word is None else [word, f"recipes/{name}.toml"]:
         observe(place)
@@ -43,7 +51,7 @@ def find_recipe(word: str | os.PathLike[str] | None) -> Path:
         raise InputError("no-recipe", f"no recipe was named, and {found}", hint)
     path = Path(word)
     named = shipped_recipes() | local
-    # A program or a bundle may well be called as its recipe is.
+    # A program or a bundle in this directory may have the same name as its recipe.
     if os.path.isfile(path) and os.fspath(word) not in named:
         return path.parent.resolve() / path.name
     if name in named and path.parent in (Path(), Path("recipes")):
@@ -53,16 +61,18 @@ def find_recipe(word: str | os.PathLike[str] | None) -> Path:
 
 
 def word_for(recipe: Path) -> str:
-    """How to name a recipe on the command line."""
+    """Return the argument that names a recipe on the command line."""
     return recipe.stem if is_installed_copy(recipe) else display_path(recipe)
 
 
 def project_of(recipe: Path) -> Path:
+    """Return a recipe's project directory. For an installed recipe, that is the current directory."""
     if is_installed_copy(recipe):
         return Path.cwd()
     return recipe.parent.parent if recipe.parent.name == "recipes" else recipe.parent
 
 
 def lock_path_of(recipe: Path) -> Path:
+    """Return where a recipe's lock belongs: in locks/ for a recipe in recipes/, or else beside the recipe."""
     folder = recipe.parent.parent / "locks" if recipe.parent.name == "recipes" else recipe.parent
     return folder / f"{recipe.stem}.lock"

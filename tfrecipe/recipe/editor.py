@@ -22,7 +22,7 @@ from tfrecipe.text import display_path
 
 
 class Editor:
-    """Edits are made to plain `data`, and `text` carries the difference over to the document."""
+    """Edits one recipe file. Change the plain `data`, and `text` applies the difference to the document."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -30,20 +30,22 @@ class Editor:
         self.data: dict[str, Any] = copy.deepcopy(self._document.data)
 
     def fork(self) -> "Editor":
+        """Return a copy whose edits do not affect this editor."""
         other = copy.copy(self)
         other.data = copy.deepcopy(self.data)
         return other
 
     def table(self, name: str) -> dict[str, Any]:
+        """Return a top-level table of `data`, and create the table if it is missing."""
         found: dict[str, Any] = self.data.setdefault(name, {})
         return found
 
     def spelling(self, name: str) -> str:
-        """Roles are named in any case."""
+        """Return a component's name as the file spells it, since a role may be written in any case."""
         return next((key for key in self.table("components") if key.lower() == name.lower()), name)
 
     def update(self, name: str, changes: Mapping[str, object]) -> None:
-        """Change a component's keys. None removes one. A version alone stays in its short form."""
+        """Change a component's keys; None removes a key. A version alone stays in its short form."""
         components, name = self.table("components"), self.spelling(name)
         old = components.get(name)
         table = dict(old) if isinstance(old, dict) else {"version": old} if old else {}
@@ -60,9 +62,10 @@ class Editor:
         )
 
     def text(self) -> str:
+        """Return the edited TOML. Raise `InputError` if the file's layout cannot be edited safely."""
         try:
             document = tomlkit.parse(self._document.text)
-            _carry_over(document, self._document.data, self.data)
+            _apply_edits(document, self._document.data, self.data)
             text = document.as_string()
             if tomllib.loads(text, parse_float=NumberText) == self.data:
                 return text
@@ -76,7 +79,7 @@ class Editor:
         )
 
     def save(self) -> bool:
-        """Whether anything changed."""
+        """Write the edits to the file, and return whether there were any."""
         if self.data == self._document.data:
             return False
         real = self.path.resolve()
@@ -89,28 +92,29 @@ class Editor:
         return True
 
 
-def _carry_over(
+def _apply_edits(
     document: Any, old: Mapping[str, Any], new: Mapping[str, Any], path: tuple[str, ...] = ()
 ) -> None:
     def table() -> Any:
-        # Anew for each change: tomlkit's view of a table with scattered dotted keys goes stale after one.
+        # Look the table up for each change: tomlkit's view of scattered dotted keys goes stale after a
+        # change.
         return reduce(getitem, path, document)
 
     for key, value in new.items():
         before = old.get(key)
         if isinstance(before, dict) and isinstance(value, dict):
             if before != value:
-                _carry_over(document, before, value, (*path, key))
+                _apply_edits(document, before, value, (*path, key))
         elif isinstance(before, list) and isinstance(value, list) and isinstance(table()[key], Array):
-            _carry_over_list(table()[key], before, value)
+            _apply_list_edits(table()[key], before, value)
         elif before != value:
             table()[key] = inline(value) if path or not isinstance(value, dict) else _section(value)
     for key in [key for key in reversed(list(old)) if key not in new]:
         del table()[key]
 
 
-def _carry_over_list(array: Array, old: list[Any], new: list[Any]) -> None:
-    """Item by item, since each may have a comment."""
+def _apply_list_edits(array: Array, old: list[Any], new: list[Any]) -> None:
+    """Update an array item by item, since each item may have a comment."""
     if len(new) < len(old) and all(item in old for item in new):
         for index in reversed(range(len(old))):
             if old[index] not in new:
@@ -131,7 +135,7 @@ def _section(keys: Mapping[str, Any]) -> Item:
 
 
 def inline(value: Any) -> Item:
-    """A value that fits on the line of its key."""
+    """Convert a value to a TOML item that fits on the line of its key."""
     if isinstance(value, list):
         array = tomlkit.array()
         array.extend(map(inline, value))

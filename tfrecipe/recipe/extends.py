@@ -1,6 +1,6 @@
-"""Reads a recipe and those it extends into one table, with short forms spelt out.
+"""Reads a recipe and its ancestors into one table, with short forms spelt out.
 
-This runs before validation, so it passes over any value of an unexpected type.
+This runs before validation, so it skips any value of an unexpected type.
 """
 
 import os
@@ -26,28 +26,30 @@ _BELOW_DEPS = re.compile(r'(\$(?:deps|\{deps\})"?/)([\w.+-]+)')
 
 
 def read_extends_chain(path: Path, text: str | None = None) -> list[Document]:
-    """The recipe, then its parent, and so on."""
-    family = [_read(path) if text is None else Document.parse(path, text, "bad-recipe")]
-    while isinstance(extends := family[-1].data.get("extends"), str):
-        child = family[-1]
+    """Read a recipe, then its parent, and so on. `text`, if given, replaces the first file's content."""
+    documents = [_read(path) if text is None else Document.parse(path, text, "bad-recipe")]
+    while isinstance(extends := documents[-1].data.get("extends"), str):
+        child = documents[-1]
         beside = [absolute_path(extends + suffix, child.path.parent) for suffix in ("", ".toml")]
-        for option in beside:
-            observe(option)
+        for candidate in beside:
+            observe(candidate)
         # A project's recipe may extend the shipped recipe of its own name.
-        options = [option for option in beside if os.path.isfile(option) and option != str(child.path)]
-        parent = Path(options[0]) if options else shipped_recipes().get(extends.removesuffix(".toml"))
+        existing = [
+            candidate for candidate in beside if os.path.isfile(candidate) and candidate != str(child.path)
+        ]
+        parent = Path(existing[0]) if existing else shipped_recipes().get(extends.removesuffix(".toml"))
         if parent is None and str(child.path) in beside:
             parent = child.path
         if parent is None:
             names = [*shipped_recipes(), *(file.name for file in child.path.parent.glob("*.toml"))]
             raise _bad_parent(child, f"no file or shipped recipe '{extends}'{suggestion(extends, names)}")
-        if any(document.path.exists() and parent.samefile(document.path) for document in family):
-            chain = " -> ".join(file.name for file in (*(document.path for document in family), parent))
+        if any(document.path.exists() and parent.samefile(document.path) for document in documents):
+            chain = " -> ".join(file.name for file in (*(document.path for document in documents), parent))
             raise _bad_parent(child, f"recipes extend each other: {chain}")
-        if len(family) == limits.INCLUDE_DEPTH:
+        if len(documents) == limits.INCLUDE_DEPTH:
             raise _bad_parent(child, f"more than {limits.INCLUDE_DEPTH} recipes extend one another")
-        family.append(_read(parent))
-    return family
+        documents.append(_read(parent))
+    return documents
 
 
 def _read(path: Path) -> Document:
@@ -60,30 +62,31 @@ def _bad_parent(child: Document, message: str) -> InputError:
     return fault_error("bad-recipe", [ValidationIssue(("extends",), message)], [child], "Correct `extends`.")
 
 
-def merge_extends(family: list[Document]) -> tuple[Table, list[ValidationIssue]]:
+def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssue]]:
+    """Merge a recipe and its ancestors into one table, and return the table with the issues found."""
     merged: Table = {}
-    faults: list[ValidationIssue] = []
-    for document in reversed(family):
+    issues: list[ValidationIssue] = []
+    for document in reversed(documents):
         table = _with_roles_folded(document.data)
         if isinstance(table.get("components"), dict):
-            faults += _spell_out(table, document.path.parent)
+            issues += _expand_short_forms(table, document.path.parent)
             inherited = merged.get("components")
             dropping = _override(inherited if isinstance(inherited, dict) else {}, table["components"])
-            faults += islice(dropping, limits.FAULTS_TOLD)
+            issues += islice(dropping, limits.FAULTS_TOLD)
         if isinstance(environment := table.get("environment"), dict):
             _fold_names(environment, "components")
         merged = _merge(merged, table)
     if isinstance(components := merged.get("components"), dict) and len(components) > limits.COMPONENTS:
         message = (
-            f"{display_path(family[0].path)} has more than {limits.COMPONENTS:,} components, "
+            f"{display_path(documents[0].path)} has more than {limits.COMPONENTS:,} components, "
             f"which is the limit"
         )
         raise InputError("bad-recipe", message, "Split it into several recipes.")
-    return merged, faults
+    return merged, issues
 
 
 def _with_roles_folded(value: Any) -> Any:
-    """A copy in which $deps/cuDNN is $deps/cudnn, where that role is to be found."""
+    """Copy a value, with role names after $deps/ in lower case: $deps/cuDNN becomes $deps/cudnn."""
     if isinstance(value, dict):
         return {key: _with_roles_folded(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -102,7 +105,7 @@ def _merge(parent: Table, child: Table) -> Table:
 
 
 def _override(inherited: Table, components: Table) -> Iterator[ValidationIssue]:
-    """Take from `inherited` what the child drops or replaces."""
+    """Remove from `inherited` the components and keys that the child drops or replaces."""
     for name, component in list(components.items()):
         old = inherited.get(name)
         if component is False:
@@ -133,7 +136,7 @@ def _drop_replaced_externals(inherited: object, externals: object) -> None:
             del inherited[name]
 
 
-def _spell_out(table: Table, folder: Path) -> Iterator[ValidationIssue]:
+def _expand_short_forms(table: Table, folder: Path) -> Iterator[ValidationIssue]:
     components: Table = {}
     for written, value in table["components"].items():
         if (name := _folded(written)) in components:
@@ -144,7 +147,7 @@ def _spell_out(table: Table, folder: Path) -> Iterator[ValidationIssue]:
         components[name] = component
         if not isinstance(component, dict):
             continue
-        _locate(component, folder)
+        _normalize_locations(component, folder)
         version = component.get("version")
         if isinstance(version, str) and "+cuda" in version.lower() and "for_cuda" not in component:
             component["version"], component["for_cuda"] = version.lower().split("+cuda", 1)
@@ -152,7 +155,7 @@ def _spell_out(table: Table, folder: Path) -> Iterator[ValidationIssue]:
         files = [*(updates if isinstance(updates, list) else [updates])]
         for file in [*files, *(externals.values() if isinstance(externals, dict) else ())]:
             if isinstance(file, dict):
-                _locate(file, folder)
+                _normalize_locations(file, folder)
         _fold_names(component, "needs", "run_needs", "role")
         build, sdists = component.get("build"), component.get("sdists")
         if isinstance(build, dict) and isinstance(libraries := build.get("libraries"), dict):
@@ -170,12 +173,12 @@ def _patch(patch: object, folder: Path) -> object:
     if isinstance(patch, str):
         patch = {"url" if "://" in patch else "path": patch}
     if isinstance(patch, dict):
-        _locate(patch, folder)
+        _normalize_locations(patch, folder)
     return patch
 
 
-def _locate(table: Table, folder: Path) -> None:
-    """Paths are relative to the file that wrote them."""
+def _normalize_locations(table: Table, folder: Path) -> None:
+    """Rename `url` to `urls`, and make paths absolute. A path is relative to the file that states it."""
     if "url" in table and "urls" not in table:
         table["urls"] = table.pop("url")
     for key in ("path", "requirements", "prefix", "git"):
@@ -186,10 +189,14 @@ def _locate(table: Table, folder: Path) -> None:
 
 
 def absolute_path(path: str, folder: Path) -> str:
+    """Resolve a recipe's path against a directory.
+
+    The path may have ~, backslashes or either Unicode form.
+    """
     if "\0" in path:
         return path
     written = os.path.normpath(folder / os.path.expanduser(path.replace("\\", "/")))
-    # macOS keeps an accent apart from its letter, and an editor joins them.
+    # macOS stores accents decomposed (NFD), while editors write them composed (NFC).
     spellings = (written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD")))
     return written if written.isascii() else next(filter(os.path.lexists, spellings), written)
 
@@ -201,7 +208,7 @@ def _fold_names(table: Table, *keys: str) -> None:
 
 
 def _folded(name: Any) -> Any:
-    """Of each word, since one text may list several names."""
+    """Put role names in lower case. Each word is treated alone, since one string may list several names."""
     if not isinstance(name, str) or name == name.lower():
         return name
     return re.sub(r"[^,;\s]+", lambda word: word[0].lower() if word[0].lower() in roles() else word[0], name)

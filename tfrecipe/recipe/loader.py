@@ -1,4 +1,4 @@
-"""From a file to a checked Recipe, or to all of its faults at once."""
+"""Loads a recipe file into a validated `Recipe`, or reports all its issues at once."""
 
 from itertools import islice
 from pathlib import Path
@@ -19,28 +19,33 @@ from tfrecipe.schema.types import Name
 
 
 def load_recipe(path: Path, text: str | None = None) -> Recipe:
-    """`text` stands in for the file's own, so that an edit can be tried before it is written."""
-    family = read_extends_chain(path, text)
-    table, faults = merge_extends(family)
+    """Load and validate a recipe with all that it inherits.
+
+    `text` replaces the file's content, so that an edit can be tried before it is written.
+    """
+    documents = read_extends_chain(path, text)
+    table, issues = merge_extends(documents)
     contents, unreadable = structure(table, RecipeFile)
-    faults += unreadable
+    issues += unreadable
     if contents:
         components = {
             name: _with_role(name, contents.components[name]) for name in sorted(contents.components)
         }
         contents = attrs.evolve(contents, components=components)
         found = check(contents, set(table["components"]), lambda: catalog_of(project_of(path)).cards)
-        troubled = {fault.key[:2] for fault in unreadable}
-        faults += islice((fault for fault in found if not _is_echo(fault, troubled)), limits.FAULTS_TOLD)
+        invalid_tables = {issue.key[:2] for issue in unreadable}
+        issues += islice(
+            (issue for issue in found if not _is_follow_on(issue, invalid_tables)), limits.FAULTS_TOLD
+        )
         for name, component in components.items():
             if component.requirements:
                 try:
                     specs = tuple(read_requirements(component.requirements))
                     components[name] = attrs.evolve(component, pypi=specs)
                 except ValueError as error:
-                    faults.append(ValidationIssue(("components", name, "requirements"), str(error)))
-    if contents is None or faults:
-        raise fault_error("bad-recipe", faults, family, "docs/recipes.md describes every key.")
+                    issues.append(ValidationIssue(("components", name, "requirements"), str(error)))
+    if contents is None or issues:
+        raise fault_error("bad-recipe", issues, documents, "docs/recipes.md describes every key.")
     return Recipe(path=path, **attrs.asdict(contents, recurse=False))
 
 
@@ -48,6 +53,6 @@ def _with_role(name: Name, component: Component) -> Component:
     return attrs.evolve(component, role=name) if name in roles() and not component.role else component
 
 
-def _is_echo(fault: ValidationIssue, troubled: set[KeyPath]) -> bool:
-    """Whether a fault may only repeat that a key beside it was unreadable, and so was left out."""
-    return fault.incomplete and fault.key[:2] in troubled
+def _is_follow_on(issue: ValidationIssue, invalid_tables: set[KeyPath]) -> bool:
+    """Return whether an issue may only follow from a nearby key that was invalid, and so was left out."""
+    return issue.incomplete and issue.key[:2] in invalid_tables

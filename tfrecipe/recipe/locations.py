@@ -1,4 +1,4 @@
-"""On which line of which file a recipe says something."""
+"""Finds the file and line where a recipe, or one of its ancestors, sets a key."""
 
 from functools import cached_property
 from pathlib import Path
@@ -10,22 +10,23 @@ from tfrecipe.text import display_path
 
 
 class Lines:
-    """Each answer is "file:line", or None for what no file says."""
+    """Locates a recipe's keys. Each method returns "file:line", or None if no file sets the key."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @cached_property
-    def _family(self) -> list[Document]:
+    def _documents(self) -> list[Document]:
         return read_extends_chain(self.path) if self.path.is_file() else []
 
     def of(self, key: KeyPath) -> str | None:
-        return next(filter(None, (_place(document, key) for document in self._family)), None)
+        """Locate a key in the nearest file of the `extends` chain that sets it."""
+        return next(filter(None, (_place(document, key) for document in self._documents)), None)
 
     def of_component(self, name: str) -> str | None:
-        """Where its version is chosen, or else its source."""
+        """Locate where a component's version is chosen, or else its source, or else its table."""
         key = ("components", name)
-        for document in self._family:
+        for document in self._documents:
             written = {other.lower(): value for other, value in document.data.get("components", {}).items()}
             if not isinstance(written.get(name.lower(), {}), dict):
                 return _place(document, key)

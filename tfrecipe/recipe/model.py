@@ -1,4 +1,4 @@
-"""A recipe as a value. Field names are the recipe's keys, and its paths are absolute."""
+"""Defines a recipe as a frozen value. Field names are the recipe's keys, and paths are absolute."""
 
 from pathlib import Path
 
@@ -44,6 +44,8 @@ SOURCE_PARTS = (*SOURCE_KEYS, *(key for keys in SOURCE_KEYS.values() for key in 
 
 @attrs.frozen(kw_only=True)
 class Patch:
+    """Names a patch to apply to a component's source, or to its Bazel repository `external`."""
+
     path: Path | None = None
     urls: tuple[Url, ...] = ()
     sha256: Sha256 | None = None
@@ -54,7 +56,7 @@ class Patch:
 
 @attrs.frozen(kw_only=True)
 class Update:
-    """A further archive, laid over the component's own."""
+    """Names a further archive, which is unpacked over the component's own."""
 
     urls: tuple[Url, ...]
     sha256: Sha256 | None = None
@@ -85,7 +87,7 @@ class External:
 
 @attrs.frozen(kw_only=True)
 class Sdist:
-    """What an sdist does not say of itself."""
+    """States the dependencies that an sdist does not declare itself."""
 
     requires: tuple[PypiSpec, ...] | None = None
     build_requires: tuple[PypiSpec, ...] = ()
@@ -94,6 +96,8 @@ class Sdist:
 
 @attrs.frozen(kw_only=True)
 class Component:
+    """Describes one part of the stack: its version, source, dependencies and build."""
+
     role: str | None = None
     version: WantedVersion | None = None
     for_cuda: WantedVersion | None = None
@@ -133,11 +137,14 @@ class Component:
 
     @property
     def source_keys(self) -> list[str]:
+        """The keys of `SOURCE_KEYS` that this component sets. A valid component sets at most one."""
         return [key for key in SOURCE_KEYS if getattr(self, key)]
 
 
 @attrs.frozen(kw_only=True)
 class Target:
+    """Describes the machines that the result must run on."""
+
     gpus: tuple[str, ...] = ()
     compute_capabilities: tuple[Capability, ...] = ()
     cpu: Name | None = None
@@ -146,6 +153,8 @@ class Target:
 
 @attrs.frozen(kw_only=True)
 class Environment:
+    """Chooses the components and variables of the environment that is activated."""
+
     components: tuple[Name, ...] | None = None
     variables: dict[VariableName, Scalar] = attrs.Factory(dict)
     prepend: dict[VariableName, tuple[str, ...]] = attrs.Factory(dict)
@@ -153,7 +162,7 @@ class Environment:
 
 @attrs.frozen(kw_only=True)
 class RecipeFile:
-    """What a recipe file may hold."""
+    """Lists the top-level keys that a recipe file may hold."""
 
     format: int = FORMAT
     description: str = ""
@@ -169,10 +178,11 @@ class RecipeFile:
 
 @attrs.frozen(kw_only=True)
 class Recipe(RecipeFile):
-    """A checked recipe, with all that it inherits."""
+    """Holds a validated recipe, with all that it inherits."""
 
     path: Path
 
     @property
     def name(self) -> str:
+        """The recipe's file name without its suffix."""
         return self.path.stem

@@ -1,4 +1,4 @@
-"""pip's requirements files."""
+"""Reads pip's requirements files."""
 
 import os
 import re
@@ -13,7 +13,10 @@ from tfrecipe.text import display_path, read_text
 def read_requirements(
     path: Path, including: tuple[str, ...] = (), seen: set[str] | None = None
 ) -> list[PypiSpec]:
-    """Raises ValueError with the file and line at fault."""
+    """Read a requirements file and the files that it includes with -r.
+
+    Raise ValueError, with the file and line, for an invalid requirement or an unsupported option.
+    """
     if len(including) == limits.INCLUDE_DEPTH:
         raise ValueError(f"{display_path(path)}: more than {limits.INCLUDE_DEPTH} files include one another")
     if (real := os.path.realpath(path)) in including:

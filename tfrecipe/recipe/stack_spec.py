@@ -1,4 +1,4 @@
-"""A stack as the command line gives it: `name=version` words, cards and flags."""
+"""Parses a stack from the command line: `name=version` arguments, cards and flags."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,10 @@ _EXAMPLE = "Write it as cuda=9.1, cudnn=7.1.3+cuda9.1 or 'bazel>=0.10,<0.13'."
 
 @attrs.frozen(kw_only=True)
 class Spec:
-    """`rev` is set in place of a version for a commit of TensorFlow that the catalog knows."""
+    """Holds one `name=version` argument.
+
+    `rev` is set if the argument named a commit of TensorFlow that the catalog knows.
+    """
 
     name: str
     version: str | None
@@ -35,7 +38,10 @@ class Spec:
 
 @attrs.frozen(kw_only=True)
 class StackSpec:
-    """`prebuilt` is None where nothing says. `project` is the official wheel that was named, if one was."""
+    """Holds a whole stack as the command line gives it.
+
+    `prebuilt` is None if unstated. `project` is the official wheel's PyPI project, if one was named.
+    """
 
     named: dict[str, Spec] = attrs.Factory(dict)
     cards: tuple[Card, ...] = ()
@@ -48,12 +54,14 @@ class StackSpec:
 
 
 def is_word(text: str) -> bool:
+    """Return whether an argument is a spec such as `cuda=9.1`, and not a recipe's name or path."""
     return bool(_WORD.fullmatch(text)) and not text.endswith(".toml")
 
 
 def read_words(
     texts: Iterable[str], gpus: Iterable[str], compute: Iterable[str], prebuilt: bool | None, catalog: Catalog
 ) -> StackSpec:
+    """Parse specs, card names and compute capabilities into a `StackSpec`. Raise `InputError` if invalid."""
     named: dict[str, Spec] = {}
     project = None
     for text in texts:
@@ -75,7 +83,7 @@ def read_words(
 
 
 def concrete_cpu(name: str) -> str:
-    """For "native", the level of x86-64 that this machine has."""
+    """Replace "native" with this machine's x86-64 level, and return any other CPU name unchanged."""
     if name != "native":
         return name
     from archspec.cpu import host
@@ -105,6 +113,7 @@ def _word(text: str, catalog: Catalog) -> Spec:
 
 
 def typed_capabilities(texts: Iterable[str]) -> tuple[str, ...]:
+    """Parse the values of --compute into sorted, distinct capabilities such as "6.1"."""
     try:
         found = {PARSERS[Capability](part) for text in texts for part in re.split(r"[,;\s]+", text) if part}
     except ValueError as error:

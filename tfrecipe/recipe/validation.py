@@ -1,4 +1,4 @@
-"""Faults that show only when keys are read together."""
+"""Finds the issues in a recipe that show only when several keys are read together."""
 
 import glob
 import os
@@ -21,7 +21,7 @@ from tfrecipe.text import display_path, suggestion
 def check(
     recipe: RecipeFile, names: set[str], cards: Callable[[], Mapping[str, str]]
 ) -> Iterator[ValidationIssue]:
-    """`names` also has the components that were too faulty to read."""
+    """Yield a recipe's validation issues. `names` also has the components that were too invalid to read."""
     if recipe.format != FORMAT:
         yield ValidationIssue(("format",), f"this tfrecipe reads format {FORMAT}")
     yield from _check_target(recipe, cards)

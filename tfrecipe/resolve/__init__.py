@@ -1,1 +1,1 @@
-"""Choosing versions and pinning them: from a recipe and its last lock to a new lock."""
+"""Chooses and pins versions, to make a new lock from a recipe and its previous lock."""

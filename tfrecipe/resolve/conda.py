@@ -26,12 +26,15 @@ if TYPE_CHECKING:
 # The kernel of the distributions that have the default glibc, 2.28.
 _LINUX = "4.18"
 _MAX_CORRECTIONS = 8
-# rattler bounds a whole request, not a silence, and a channel's index is large.
+# rattler's timeout covers a whole request, not each idle period, and a channel's index is large.
 _TIMEOUTS_PER_REQUEST = 20
 
 
 def is_conda(component: Component) -> bool:
-    """A role with no source of its own comes from conda-forge, if the catalog says how."""
+    """Return whether a component comes from conda-forge.
+
+    A role with no source or build of its own does, if the catalog lists conda packages for the role.
+    """
     return bool(
         component.conda or (not component.source_keys and not component.build and _role(component).conda)
     )
@@ -41,22 +44,30 @@ def _role(component: Component) -> Role:
     return roles().get(component.role or "", Role())
 
 
-def pin_conda(group: str, advice: CondaConstraints, glibc: str, terms: LockState) -> dict[str, CondaPin]:
-    members = advice.members
+def pin_conda(
+    group: str, group_constraints: CondaConstraints, glibc: str, state: LockState
+) -> dict[str, CondaPin]:
+    """Pin the conda components of one group.
+
+    The previous pins are reused without a solve if the inputs are unchanged, nothing is upgraded, and the
+    pins still suit the chosen roles and the rules.
+    """
+    members = group_constraints.members
     old = {
         name: node.source
         for name in members
-        if (node := terms.old(name)) and isinstance(node.source, CondaPin)
+        if (node := state.old(name)) and isinstance(node.source, CondaPin)
     }
-    question = [glibc, {name: [sorted(c.conda), c.role, c.version] for name, c in members.items()}]
-    moving = any(map(terms.upgrades, [*members, *(file.name for pin in old.values() for file in pin.files)]))
-    answered = terms.asked_before(f"conda/{group}", question) and old.keys() == members.keys()
-    if answered and not moving and not advice.has_moved(old):
+    inputs = [glibc, {name: [sorted(c.conda), c.role, c.version] for name, c in members.items()}]
+    moving = any(map(state.upgrades, [*members, *(file.name for pin in old.values() for file in pin.files)]))
+    state.record_solve_inputs(f"conda/{group}", inputs)
+    unchanged = state.solve_inputs_unchanged(f"conda/{group}") and old.keys() == members.keys()
+    if unchanged and not moving and not group_constraints.has_moved(old):
         return old
-    terms.pinning.raise_if_check_only(
+    state.pinning.raise_if_check_only(
         f"the conda packages of {format_list(members)} are not solved for this recipe"
     )
-    context, preferred = terms.pinning.context, _preferred(members, old, terms)
+    context, preferred = state.pinning.context, _preferred(members, old, state)
 
     def solve(constraints: list[str]) -> dict[str, CondaPin]:
         import asyncio
@@ -66,19 +77,22 @@ def pin_conda(group: str, advice: CondaConstraints, glibc: str, terms: LockState
         return {
             name: CondaPin(
                 files=_closure(component, solution),
-                layout=old[name].layout if name in old and not terms.upgrades(name) else toolchains.REVISION,
+                layout=old[name].layout if name in old and not state.upgrades(name) else toolchains.REVISION,
             )
             for name, component in members.items()
         }
 
     with context.reporter.task("solve", f"conda packages of {format_list(members)}"):
-        return _advised(solve, advice)
+        return _solve_with_corrections(solve, group_constraints)
 
 
-def _advised(
-    solve: Callable[[list[str]], dict[str, CondaPin]], advice: CondaConstraints
+def _solve_with_corrections(
+    solve: Callable[[list[str]], dict[str, CondaPin]], group_constraints: CondaConstraints
 ) -> dict[str, CondaPin]:
-    """A refusal that no other packages end is left for the judgement of the whole lock, which explains it."""
+    """Solve, then retry with extra constraints while the result breaks a rule.
+
+    If no retry helps, return the result anyway: the final lock check reports the violation.
+    """
 
     def first_solvable(attempts: Iterable[list[str]]) -> tuple[list[str], dict[str, CondaPin]] | None:
         for constraints in attempts:
@@ -86,11 +100,13 @@ def _advised(
                 return constraints, solve(constraints)
         return None
 
-    picks = list(advice.picks())
+    picks = list(group_constraints.picks())
     constraints, pins = first_solvable([picks] if picks else []) or ([], solve([]))
     for _ in range(_MAX_CORRECTIONS):
         firm = [constraint for constraint in constraints if constraint not in picks]
-        attempts = ([*kept, *more] for more in advice.corrections(pins) for kept in (constraints, firm))
+        attempts = (
+            [*kept, *more] for more in group_constraints.corrections(pins) for kept in (constraints, firm)
+        )
         if not (corrected := first_solvable(attempts)):
             break
         constraints, pins = corrected
@@ -98,12 +114,15 @@ def _advised(
 
 
 def _preferred(
-    members: Mapping[str, Component], old: Mapping[str, CondaPin], terms: LockState
+    members: Mapping[str, Component], old: Mapping[str, CondaPin], state: LockState
 ) -> set[CondaFile]:
-    """The pins to keep. What an upgraded component shares with another moves only if it must."""
-    kept = {file for name, pin in old.items() if not terms.upgrades(name) for file in pin.files}
-    asked = {package for name, c in members.items() if terms.upgrades(name) for package in _packages(c)}
-    return {file for file in kept if file.name not in asked and not terms.upgrades(file.name)}
+    """Return the locked files to keep.
+
+    A file that an upgraded component shares with another component moves only if it must.
+    """
+    kept = {file for name, pin in old.items() if not state.upgrades(name) for file in pin.files}
+    asked = {package for name, c in members.items() if state.upgrades(name) for package in _packages(c)}
+    return {file for file in kept if file.name not in asked and not state.upgrades(file.name)}
 
 
 def _specs(component: Component) -> list[str]:
@@ -147,7 +166,10 @@ def _limits(members: Mapping[str, Component], solution: Mapping[str, "RepoDataRe
 
 
 def _connection(context: Context) -> tuple[str, "Client"]:
-    """rattler would write a URL's password into its cache, reads no netrc, and waits for ever."""
+    """Make the channel's URL and an HTTP client for rattler.
+
+    By default, rattler would write a URL's password into its cache, read no netrc, and never time out.
+    """
     from rattler.networking import AddHeadersMiddleware, Client, RetryMiddleware
 
     settings = context.settings
@@ -165,7 +187,7 @@ async def _solve(
     members: Mapping[str, Component],
     glibc: str,
     preferred: set[CondaFile],
-    advised: list[str],
+    extra_constraints: list[str],
     cache: Path,
     context: Context,
 ) -> dict[str, "RepoDataRecord"]:
@@ -210,7 +232,7 @@ async def _solve(
             channels, subdirs, sorted({file.name for file in preferred}), recursive=False
         )
         locked = [record for records in known for record in records if record.file_name in filenames]
-        constraints = [*_constraints(members, glibc), *advised]
+        constraints = [*_constraints(members, glibc), *extra_constraints]
         solution = await solve(constraints)
         limits = list(_limits(members, solution))
         return await solve(constraints + limits) if limits else solution

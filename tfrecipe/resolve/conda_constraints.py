@@ -1,4 +1,4 @@
-"""What the resolver and the rules add to a conda solve."""
+"""Turns the chosen roles and the compatibility rules into constraints for a conda solve."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,12 +15,13 @@ from tfrecipe.recipe.model import Component
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.resolve.roles.solver import Chosen
 
-# Of the components that a refusal names, the later here are the first to be moved.
-_WEIGHT = ("tensorflow", "cuda", "python", "bazel", "gcc", "nccl", "cudnn")
+# To end a refusal, the components that come later in this list are moved first.
+_KEEP_ORDER = ("tensorflow", "cuda", "python", "bazel", "gcc", "nccl", "cudnn")
 _TOOLKIT_PACKAGES = ("cuda-version", "cudatoolkit")
 
 
 def role_version(component: Component, pin: CondaPin) -> str | None:
+    """Return the version that a conda pin gives to a component's role, if any."""
     return roles().get(component.role or "", Role()).version_among(pin.versions())
 
 
@@ -30,13 +31,17 @@ def _packages(role: str) -> tuple[str, ...]:
 
 @attrs.frozen
 class CondaConstraints:
-    """For one group. The resolver's picks are tried first, but only the channel knows what exists."""
+    """Supplies the extra constraints of one group's solve.
+
+    The role solver's picks are tried first, but only the channel knows which versions exist.
+    """
 
     members: Mapping[str, Component]
     chosen: Chosen
-    referee: RuleChecker
+    checker: RuleChecker
 
     def picks(self) -> Iterator[str]:
+        """Yield constraints that hold conda packages to the versions that the role solver picked."""
         for role, version in self._picked().items():
             yield from (f"{package} {version}.*" for package in _packages(role))
         held = {component.role: component for component in self.members.values()}
@@ -50,39 +55,48 @@ class CondaConstraints:
         held = {component.role for component in self.members.values()}
         return {
             role: version
-            for role, option in self.chosen.items()
-            if role in held and isinstance(option.supply, CondaProvider) and self._is_deliberate(role)
-            if (version := versions.named_version(option.version or "*"))
+            for role, candidate in self.chosen.items()
+            if role in held and isinstance(candidate.supply, CondaProvider) and self._is_deliberate(role)
+            if (version := versions.named_version(candidate.version or "*"))
         }
 
     def _is_deliberate(self, role: str) -> bool:
-        """Where only one role has a say, a channel that is newer than the catalog gives its newest."""
-        return self.chosen[role].kept or len(self.chosen) > 1 or bool(self.referee.stack.cards)
+        """Return whether a role's pick must constrain the solve.
+
+        A lone, unlocked role with no target card stays free, so that a channel newer than the catalog gives
+        its newest version.
+        """
+        return self.chosen[role].locked or len(self.chosen) > 1 or bool(self.checker.stack.cards)
 
     def has_moved(self, old: Mapping[str, CondaPin]) -> bool:
-        """Whether the resolver let go of a pin, or a rule refuses one."""
+        """Return whether the role solver dropped a locked version, or a rule refuses the old pins."""
         for name, component in self.members.items():
-            option = self.chosen.get(component.role or "")
-            if option and option.supply and not option.kept and role_version(component, old[name]):
+            candidate = self.chosen.get(component.role or "")
+            if candidate and candidate.supply and not candidate.locked and role_version(component, old[name]):
                 return True
         return bool(self._refusals(old))
 
     def corrections(self, pins: Mapping[str, CondaPin]) -> Iterator[list[str]]:
-        """Constraints, any one set of which ends the first refusal. Nothing, if there is none."""
+        """Yield alternative sets of constraints that each end the first refusal, if there is a refusal."""
         solved = {file.name for pin in pins.values() for file in pin.files}
         for finding in self._refusals(pins)[:1]:
             order = sorted(
-                finding.components, key=lambda n: _WEIGHT.index(n) if n in _WEIGHT else len(_WEIGHT)
+                finding.components,
+                key=lambda n: _KEEP_ORDER.index(n) if n in _KEEP_ORDER else len(_KEEP_ORDER),
             )
             for name in reversed(order):
                 packages = [package for package in _packages(name) or [name] if package in solved]
                 # The channel itself keeps a library and its toolkit together.
-                known = {key: text for key, text in self._said(pins).items() if not key.endswith("_for_cuda")}
-                if packages and (allowed := self.referee.allowed(name, known)):
+                known = {
+                    key: text
+                    for key, text in self._subject_versions(pins).items()
+                    if not key.endswith("_for_cuda")
+                }
+                if packages and (allowed := self.checker.allowed(name, known)):
                     yield [f"{package} {allowed}" for package in packages]
 
-    def _said(self, pins: Mapping[str, CondaPin]) -> dict[str, str]:
-        said: dict[str, str] = {}
+    def _subject_versions(self, pins: Mapping[str, CondaPin]) -> dict[str, str]:
+        subjects: dict[str, str] = {}
         nodes = [
             Node(
                 role=c.role,
@@ -94,16 +108,16 @@ class CondaConstraints:
             for name, c in sorted(self.members.items())
         ]
         for node in nodes:
-            said |= conda_subjects(node) if node.group == MAIN_GROUP else {}
+            subjects |= conda_subjects(node) if node.group == MAIN_GROUP else {}
         for node in nodes:
             told = role_subjects(node)
-            # The resolver has muted a role whose libraries come from NVIDIA's wheels.
-            option = self.chosen.get(node.role or "")
-            muted = option and option.version and node.role not in option.said
-            said.pop(node.role or "", None)
-            said |= {key: text for key, text in told.items() if not muted or key == "nvcc"}
-        return said
+            # The rules ignore a role whose libraries come from NVIDIA's wheels, apart from its nvcc.
+            candidate = self.chosen.get(node.role or "")
+            muted = candidate and candidate.version and node.role not in candidate.said
+            subjects.pop(node.role or "", None)
+            subjects |= {key: text for key, text in told.items() if not muted or key == "nvcc"}
+        return subjects
 
     def _refusals(self, pins: Mapping[str, CondaPin]) -> list[Finding]:
-        said = self._said(pins)
-        return list(self.referee.refusals(self.referee.stack.with_versions(said), said))
+        subjects = self._subject_versions(pins)
+        return list(self.checker.refusals(self.checker.stack.with_versions(subjects), subjects))

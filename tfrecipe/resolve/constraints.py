@@ -1,4 +1,4 @@
-"""The rules as the conda and PyPI solves meet them."""
+"""Applies the catalog's compatibility rules to candidate packages during conda and PyPI solving."""
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
@@ -17,7 +17,7 @@ Release = tuple[str, str]
 
 @attrs.frozen(slots=False)
 class RuleChecker:
-    """`stack` is what is known before a solve."""
+    """Checks candidate packages against the refusing rules. `stack` is what is known before the solve."""
 
     stack: Stack
     catalog: Catalog
@@ -25,7 +25,7 @@ class RuleChecker:
     _answers: dict[tuple[Release, ...], Finding | None] = attrs.field(factory=dict, init=False)
 
     def refusals(self, stack: Stack, about: Collection[str]) -> Iterator[Finding]:
-        """Those that involve one of the subjects in `about`."""
+        """Yield the refusals of a stack that involve any subject in `about`."""
         involved = {COMPONENT_OF.get(subject, subject) for subject in about}
         for rule in self.catalog.rules:
             if rule.level == REFUSE and rule.name not in self.waived:
@@ -34,21 +34,22 @@ class RuleChecker:
                         yield finding
 
     def cares_about(self, project: str) -> bool:
+        """Return whether any rule mentions a PyPI project, or the library that it provides."""
         return not self.catalog.subjects.isdisjoint(package_terms(project, "0")[0])
 
     def refusal_of(self, *releases: Release) -> Finding | None:
-        """What speaks against the last of some PyPI releases, beside the others."""
+        """Return the first refusal of the last of some PyPI releases, given the others, or None."""
         if releases not in self._answers:
             stack = self.stack
             for project, version in releases:
-                said, traits = package_terms(project, version)
+                subjects, traits = package_terms(project, version)
                 known = stack.traits - {SOURCE} if traits else stack.traits
-                stack = attrs.evolve(stack.with_versions(said), traits=known | traits)
-            self._answers[releases] = next(self.refusals(stack, said), None)
+                stack = attrs.evolve(stack.with_versions(subjects), traits=known | traits)
+            self._answers[releases] = next(self.refusals(stack, subjects), None)
         return self._answers[releases]
 
     def allowed(self, name: str, known: Mapping[str, str]) -> str:
-        """The versions of a component that no rule refuses beside `known`, as conda writes a range."""
+        """Return the versions of a component that no rule refuses beside `known`, as a conda range."""
         points = [point for key in subjects_of(name, "0") for point in self.catalog.boundaries.get(key, ())]
         pieces: list[tuple[Point, Point]] = []
         for low, high in pairwise(sorted({(), END, *points})):

@@ -63,8 +63,8 @@ def ensure_lock(
             name = display_path(context.lock_file)
             context.reporter.warn(f"{name} is stale; this is about the lock, not the recipe")
             return previous
-    pinning = PinOptions(context=context, allow_pending=allow_pending)
-    lock = make_lock(recipe, LockState(pinning=pinning, previous=previous, upgrade=upgrade))
+    pin_options = PinOptions(context=context, allow_pending=allow_pending)
+    lock = make_lock(recipe, LockState(pinning=pin_options, previous=previous, upgrade=upgrade))
     if mode is LockMode.UPDATE and lock != previous and not is_installed_copy(recipe.path):
         write_lock_file(lock, context)
         lines = changes(previous, lock) if previous else []

@@ -29,35 +29,42 @@ from tfrecipe.resolve.state import LockState
 from tfrecipe.resolve.validation import findings_of, grandfathered_findings, raise_on_violations
 from tfrecipe.schema.types import Capability, NodeName, deps_named
 
-# The PyPI solve learns these from the release that it looks at.
-_OF_THE_WHEEL = {OFFICIAL, WHEEL}
+# The PyPI solve takes these traits from each TensorFlow release that it considers.
+_WHEEL_TRAITS = {OFFICIAL, WHEEL}
 
 
-def make_lock(recipe: Recipe, terms: LockState) -> Lock:
-    """Raises ConflictError if a rule refuses the result, unless the last lock was made in spite of it."""
-    catalog = load_catalog(terms.pinning.context.settings.catalogs)
-    excused = grandfathered_findings(terms.previous, catalog, terms.upgrades)
-    resolution = resolve(recipe, catalog, terms.previous, terms.upgrades, {f.rule for f in excused})
-    lock = _pinned(resolution, catalog, {*recipe.waive, *(finding.rule for finding in excused)}, terms)
+def make_lock(recipe: Recipe, state: LockState) -> Lock:
+    """Choose the roles, pin every component and check the result.
+
+    Raise `ConflictError` if a rule refuses the result, unless the previous lock already had that violation.
+    """
+    catalog = load_catalog(state.pinning.context.settings.catalogs)
+    excused = grandfathered_findings(state.previous, catalog, state.upgrades)
+    resolution = resolve(recipe, catalog, state.previous, state.upgrades, {f.rule for f in excused})
+    lock = _pin_all(resolution, catalog, {*recipe.waive, *(finding.rule for finding in excused)}, state)
     raise_on_violations(
         recipe, lock, [finding for finding in findings_of(lock, catalog) if finding not in excused]
     )
     return lock
 
 
-def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: LockState) -> Lock:
+def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: LockState) -> Lock:
     recipe, chosen = resolution.filled.recipe, resolution.chosen
     for name, component in recipe.components.items():
         _require_source(name, component)
-    settled = {
-        role: option for role, option in chosen.items() if not isinstance(option.supply, CondaProvider)
+    not_from_conda = {
+        role: candidate
+        for role, candidate in chosen.items()
+        if not isinstance(candidate.supply, CondaProvider)
     }
     conda = _conda_pins(
-        recipe, chosen, RuleChecker(stack_with(resolution.base, settled), catalog, waived), terms
+        recipe, chosen, RuleChecker(stack_with(resolution.base, not_from_conda), catalog, waived), state
     )
-    holders = {component.role: str(name) for name, component in recipe.components.items() if component.role}
+    name_by_role = {
+        component.role: str(name) for name, component in recipe.components.items() if component.role
+    }
     nodes = {
-        NodeName(name): pin_node(name, component, conda.get(name), holders, terms)
+        NodeName(name): pin_node(name, component, conda.get(name), name_by_role, state)
         for name, component in recipe.components.items()
     }
     for name, component in recipe.components.items():
@@ -69,14 +76,14 @@ def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: L
         )
     python, target = find_python(nodes), _target(recipe, catalog)
     known = stack_of_nodes({str(name): node for name, node in nodes.items()}, target, catalog)
-    # NVIDIA's wheels are still to come, and will take the place of these.
+    # Leave out the libraries that NVIDIA's wheels will replace in the PyPI solve.
     versions_known = {
         subject: version
         for subject, version in known.versions.items()
         if subject.removesuffix("_for_cuda") not in resolution.wishes.supplied
     }
-    known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _OF_THE_WHEEL)
-    add_python_nodes(recipe, nodes, python, RuleChecker(known, catalog, waived), terms)
+    known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _WHEEL_TRAITS)
+    add_python_nodes(recipe, nodes, python, RuleChecker(known, catalog, waived), state)
     for name, component in recipe.components.items():
         nodes[NodeName(name)] = _with_solved_version(name, component, nodes[NodeName(name)])
     graph = DependencyGraph(nodes)
@@ -87,14 +94,17 @@ def _pinned(resolution: Resolution, catalog: Catalog, waived: set[str], terms: L
         python=python,
         environment=_environment(recipe, nodes, graph),
         waive=dict(sorted(recipe.waive.items())),
-        solves=dict(sorted(terms.solves.items())),
+        solves=dict(sorted(state.solves.items())),
         tests=recipe.tests,
         components=dict(sorted(nodes.items())),
     )
 
 
 def _require_source(name: str, component: Component) -> None:
-    """The driver is the host's, so a version alone says enough of it."""
+    """Raise `InputError` for a role that has no source.
+
+    The driver is the host's, so it needs only a version.
+    """
     if component.role in (None, "driver") or component.source_keys or component.build or is_conda(component):
         return
     message = f"{name} has no source, and the catalog has none for the role {component.role}"
@@ -104,7 +114,7 @@ def _require_source(name: str, component: Component) -> None:
 
 
 def _conda_pins(
-    recipe: Recipe, chosen: Chosen, referee: RuleChecker, terms: LockState
+    recipe: Recipe, chosen: Chosen, checker: RuleChecker, state: LockState
 ) -> dict[str, CondaPin]:
     groups: defaultdict[str, dict[str, Component]] = defaultdict(dict)
     for name, component in recipe.components.items():
@@ -112,12 +122,12 @@ def _conda_pins(
             groups[component.group][name] = component
     pins: dict[str, CondaPin] = {}
     for group, members in sorted(groups.items()):
-        pins |= pin_conda(group, CondaConstraints(members, chosen, referee), recipe.target.glibc, terms)
+        pins |= pin_conda(group, CondaConstraints(members, chosen, checker), recipe.target.glibc, state)
     return pins
 
 
 def _with_solved_version(name: str, component: Component, node: Node) -> Node:
-    """A role from PyPI has the version of the project that is named after it, such as tensorflow-cpu."""
+    """Give a role from PyPI the version of the project named after the role, such as tensorflow-cpu."""
     if not (node.role and isinstance(node.source, PypiPin)):
         return node
     asked: set[str] = {canonicalize_name(Requirement(spec).name) for spec in component.pypi}
@@ -163,7 +173,10 @@ def _environment(recipe: Recipe, nodes: Nodes, graph: DependencyGraph[NodeName])
 
 
 def _refuse_two_versions(components: list[NodeName], nodes: Nodes) -> None:
-    """Groups are solved apart, but the PyPI packages of an environment share one Python."""
+    """Raise `ConflictError` if an environment would hold two versions of a PyPI project.
+
+    Groups are solved apart, but the packages of an environment share one Python.
+    """
     seen: dict[str, tuple[str, str]] = {}
     for name in components:
         source = nodes[name].source

@@ -18,13 +18,17 @@ from tfrecipe.sources.url import pin_update
 
 
 def pin_node(
-    name: str, component: Component, conda: CondaPin | None, holders: dict[str, str], terms: LockState
+    name: str, component: Component, conda: CondaPin | None, name_by_role: dict[str, str], state: LockState
 ) -> Node:
-    kept, build = terms.kept(name), component.build
+    """Make a component's lock node, reusing the previous lock's pins where they still fit.
+
+    `conda` is the component's solved conda pin, if any. PyPI packages are added later.
+    """
+    kept, build = state.kept(name), component.build
     source: Pin | None = conda
     for key in component.source_keys:
         if key in PINNERS:
-            source = PINNERS[key](component, kept.source if kept else None, terms.pinning)
+            source = PINNERS[key](component, kept.source if kept else None, state.pinning)
     version = role_version(component, conda) if conda else None
     node = Node(
         role=component.role,
@@ -33,7 +37,7 @@ def pin_node(
         group=component.group,
         source=source,
         patches=tuple(
-            pin_patch(patch, kept.patches if kept else (), terms.pinning) for patch in component.patches
+            pin_patch(patch, kept.patches if kept else (), state.pinning) for patch in component.patches
         ),
     )
     tools = []
@@ -41,12 +45,14 @@ def pin_node(
         same_kind = kept and kept.build and kept.build.kind == build.kind
         build = attrs.evolve(build, variables=dict(sorted(build.variables.items())))
         node = attrs.evolve(node, build=build, builder=kept.builder if kept and same_kind else build.revision)
-        tools = [holders[role] for role in (*build.needs_roles, *build.uses_roles) if role in holders]
+        tools = [
+            name_by_role[role] for role in (*build.needs_roles, *build.uses_roles) if role in name_by_role
+        ]
     updates = tuple(
-        pin_update(file, kept.updates if kept else (), terms.pinning) for file in component.updates
+        pin_update(file, kept.updates if kept else (), state.pinning) for file in component.updates
     )
-    node = pin_bazel_build(name, component, attrs.evolve(node, updates=updates), terms)
-    project = read_project(name, node, terms) if isinstance(build, WheelBuild) else None
+    node = pin_bazel_build(name, component, attrs.evolve(node, updates=updates), state)
+    project = read_project(name, node, state) if isinstance(build, WheelBuild) else None
     provides = project.provides if project and component.provides is None else component.provides
     requires = project.requires if project and component.requires is None else component.requires
     node = attrs.evolve(

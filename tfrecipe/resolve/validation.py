@@ -1,4 +1,4 @@
-"""What the rules say of a whole lock."""
+"""Checks a finished lock against the compatibility rules."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -14,24 +14,29 @@ from tfrecipe.recipe.model import Recipe
 from tfrecipe.resolve.roles.conflicts import Choice, Conflict
 from tfrecipe.text import suggestion
 
-# These judge the machine and built wheels, so they are code and not in the catalog.
+# These rules check the machine and built wheels, so they are code and not in the catalog.
 _RULES_OF_REALIZING = {"built-for-cpu", "built-without-capability", "disk-space", "disk-inodes", "memory"}
 
 
 def findings_of(lock: Lock, catalog: Catalog) -> list[Finding]:
+    """Return a lock's rule violations, apart from the waived rules."""
     return check_rules(stack_of(lock, catalog), catalog, lock.waive)
 
 
 def grandfathered_findings(
     previous: Lock | None, catalog: Catalog, upgrades: Callable[[str], bool]
 ) -> list[Finding]:
-    """A lock passed when it was made, so what refuses it now is a newer rule: a warning, until upgraded."""
+    """Return the refusals of the previous lock that are to count as warnings only.
+
+    The lock passed when it was made, so the refusing rule is newer. An upgrade of a component that the
+    refusal names ends the exemption.
+    """
     found = findings_of(previous, catalog) if previous else []
     return [f for f in found if f.level == REFUSE and not any(map(upgrades, f.components))]
 
 
 def warnings_of(lock: Lock, catalog: Catalog) -> list[Finding]:
-    """All that there is to say of a lock that was accepted."""
+    """Return the warnings about an accepted lock, including refusals by newer rules and unknown waivers."""
     found = [
         attrs.evolve(finding, level=WARN, message=f"{finding.message} (this rule is newer than the lock)")
         if finding.level == REFUSE
@@ -42,6 +47,7 @@ def warnings_of(lock: Lock, catalog: Catalog) -> list[Finding]:
 
 
 def unknown_waivers(waived: Iterable[str], catalog: Catalog) -> Iterator[Finding]:
+    """Yield a warning for each waiver that names no rule."""
     known = catalog.rule_names | _RULES_OF_REALIZING
     for name in sorted(set(waived) - known):
         yield Finding(
@@ -54,7 +60,10 @@ def unknown_waivers(waived: Iterable[str], catalog: Catalog) -> Iterator[Finding
 
 
 def raise_on_violations(recipe: Recipe, lock: Lock, findings: Sequence[Finding]) -> None:
-    """For what shows only once the packages are solved."""
+    """Raise `ConflictError` if any finding is a refusal.
+
+    This catches the violations that show only once the packages are solved.
+    """
     if not (refusals := [finding for finding in findings if finding.level == REFUSE]):
         return
     lines, named = Lines(recipe.path), {name for finding in refusals for name in finding.components}

@@ -1,1 +1,1 @@
-"""Turning TOML into frozen values, with every fault placed at its file and line."""
+"""Converts TOML to frozen values, and reports each validation issue with its file and line."""

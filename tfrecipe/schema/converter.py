@@ -1,4 +1,4 @@
-"""The cattrs converter that recipes and locks share."""
+"""Sets up the cattrs converter that recipes and locks share."""
 
 import copy
 import re
@@ -29,31 +29,38 @@ Hook = Callable[[Any, Any], Any]
 # A date after which releases are ignored, or false for none.
 Cutoff = date | Literal[False] | None
 
-# None of these holds a comma or a space, so one text can list several.
+# No value of these types holds a comma or a space, so one string can list several.
 _WORDS = (Capability, Name)
 
 converter = cattrs.Converter()
 
 
 def structure(data: dict[str, Any], cls: type[T]) -> tuple[T | None, list[ValidationIssue]]:
-    """Return the faults, and the value made of the rest, so that later checks can add their faults too."""
-    faults: list[ValidationIssue] = []
+    """Convert TOML data to `cls`, and return the value with the validation issues.
+
+    Invalid parts are left out of the value, so that later checks can add their issues too. The value is None
+    if the rest is not enough to make one.
+    """
+    issues: list[ValidationIssue] = []
     while True:
         try:
-            return converter.structure(data, cls), faults
+            return converter.structure(data, cls), issues
         except BaseValidationError as error:
-            found = list(_faults(error, ()))
-        # What later rounds find is only the effect of leaving faulty values out.
-        faults = faults or found
+            found = list(_issues(error, ()))
+        # Errors of later rounds are only the effect of leaving invalid values out.
+        issues = issues or found
         data = copy.deepcopy(data)
-        # Last items first, so that the indexes of the others hold.
-        ordered = sorted(found, key=lambda fault: [(isinstance(p, str), p) for p in fault.key], reverse=True)
-        if not [fault for fault in ordered if _remove(data, fault.key)]:
-            return None, faults
+        # Remove the last items first, so that the indexes of the others stay valid.
+        ordered = sorted(found, key=lambda issue: [(isinstance(p, str), p) for p in issue.key], reverse=True)
+        if not [issue for issue in ordered if _remove(data, issue.key)]:
+            return None, issues
 
 
 def unstructure(value: object) -> Any:
-    """Plain data without default values, so that a new optional field changes no lock and no key."""
+    """Convert a value to plain data.
+
+    Defaults are left out, so that a new optional field changes no lock and no key.
+    """
     return converter.unstructure(value)
 
 
@@ -84,10 +91,10 @@ class _KeyedError(ValueError):
         self.key = key
 
 
-def _faults(error: BaseException, path: KeyPath) -> Iterator[ValidationIssue]:
+def _issues(error: BaseException, path: KeyPath) -> Iterator[ValidationIssue]:
     if isinstance(error, BaseValidationError):
         for inner in error.exceptions:
-            yield from _faults(inner, (*path, *_noted_key(inner)))
+            yield from _issues(inner, (*path, *_noted_key(inner)))
     elif isinstance(error, ForbiddenExtraKeysError):
         for key in sorted(error.extra_fields):
             yield ValidationIssue((*path, key), f"unknown key{suggestion(key, attrs.fields_dict(error.cl))}")
@@ -111,7 +118,10 @@ def _noted_key(error: BaseException) -> KeyPath:
 
 
 def _remove(data: Any, key: KeyPath) -> bool:
-    """Remove the value at `key`, or else the deepest one on the way there."""
+    """Remove the value at `key`, or else the deepest value on the way there.
+
+    Return whether any was removed.
+    """
     parent, last = None, None
     for part in key:
         in_list = isinstance(data, list) and isinstance(part, int) and part < len(data)

@@ -1,4 +1,4 @@
-"""A TOML file that can tell on which line a key stands."""
+"""Parses a TOML file, and finds the line on which each key stands."""
 
 import re
 import tomllib
@@ -20,7 +20,7 @@ KeyPath = tuple[str | int, ...]
 
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _ENDLESS_KEY = re.compile(rf"(?:^|[{{,\[])(?:{_KEY_PART}\.){{{8 * limits.NESTING}}}", re.MULTILINE)
-# Placing a fault may parse a long statement many times. Past these, it gets an earlier line.
+# Finding a key's line may parse a long statement many times. Past these limits, an earlier line is reported.
 _PLACING_EFFORT, _LINES_AHEAD = 10, 200
 
 
@@ -30,24 +30,30 @@ class NumberText(str):
 
 @attrs.frozen
 class ValidationIssue:
+    """Describes what is wrong with the value at one key."""
+
     key: KeyPath
     message: str
-    # The fault is that some other key is absent.
+    # True if the issue is that some other key is absent.
     incomplete: bool = False
 
 
 @attrs.frozen(slots=False)
 class Document:
+    """Holds a TOML file's text and parsed data, and maps its keys to lines."""
+
     path: Path
     text: str
     data: dict[str, Any]
 
     @classmethod
     def read(cls, path: Path, code: str) -> "Document":
+        """Read and parse a TOML file. Raise `InputError` with the given `code` if that fails."""
         return cls.parse(path, read_text(path, code), code)
 
     @classmethod
     def parse(cls, path: Path, text: str, code: str) -> "Document":
+        """Parse `text` as the content of `path`. Raise `InputError` with the given `code` if that fails."""
         try:
             # tomllib's time and memory grow with the square of a key's length.
             if _ENDLESS_KEY.search(text):
@@ -68,7 +74,10 @@ class Document:
         return cls(path, text, data)
 
     def refuse_newer_format(self, newest: int, hint: str = "Upgrade tfrecipe.") -> None:
-        """Before the keys are checked, since a later format may have others."""
+        """Raise `InputError` if the file's `format` is above `newest`.
+
+        Call this before checking the keys, since a later format may have other keys.
+        """
         written = self.data.get("format")
         if isinstance(written, int) and written > newest:
             message = (
@@ -77,7 +86,7 @@ class Document:
             raise InputError("newer-format", message, hint)
 
     def find(self, key: KeyPath) -> tuple[int, int]:
-        """How many leading parts of `key` this file has, and the line of the last of them."""
+        """Return how many leading parts of `key` this file has, and the line of the last such part."""
         folded = _folded(key)
         for length in range(len(key), 0, -1):
             if line := self._lines.get(folded[:length]):
@@ -114,18 +123,21 @@ def _check_nesting(data: dict[str, Any]) -> None:
 
 
 def fault_error(
-    code: str, faults: Iterable[ValidationIssue], documents: Sequence[Document], hint: str
+    code: str, issues: Iterable[ValidationIssue], documents: Sequence[Document], hint: str
 ) -> InputError:
-    """One error for all faults. Where several documents have a key, the first of them wrote it."""
+    """Make one error that lists validation issues by file and line.
+
+    Where several documents have a key, the issue is placed in the first of them.
+    """
     placed = set()
-    for fault in islice(faults, limits.FAULTS_TOLD):
-        document = max(documents, key=lambda document: document.find(fault.key)[0])
+    for issue in islice(issues, limits.FAULTS_TOLD):
+        document = max(documents, key=lambda document: document.find(issue.key)[0])
         placed.add(
             (
                 display_path(document.path),
-                document.find(fault.key)[1],
-                redacted(dotted(fault.key)),
-                redacted(fault.message),
+                document.find(issue.key)[1],
+                redacted(dotted(issue.key)),
+                redacted(issue.message),
             )
         )
     rows = sorted(placed)
@@ -138,6 +150,7 @@ def fault_error(
 
 
 def dotted(key: KeyPath) -> str:
+    """Format a key path, as in `components.cuda.urls[0]`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
 
 
@@ -196,7 +209,7 @@ def _table_path(header: Any, is_array: bool, array_lengths: Counter[KeyPath]) ->
 
 
 def _place(value: object, path: KeyPath, lines: list[str], offset: int) -> Iterator[tuple[KeyPath, int]]:
-    """Place the keys and items of one statement, each at the next line that spells it."""
+    """Yield the keys and items of one statement, each with the offset of the next line that contains it."""
     if isinstance(value, dict):
         for name, inner in value.items():
             offset = _next_line(lines, offset, name)

@@ -1,4 +1,7 @@
-"""The kinds of text that recipes and locks hold. Each parser gives one clean form, or a ValueError."""
+"""Defines the string types of recipes and locks.
+
+Each parser returns one normal form, or raises ValueError.
+"""
 
 import base64
 import re
@@ -32,7 +35,10 @@ MAX_NAME = 60
 
 
 def _quoted(text: str) -> str:
-    """What was meant for an address may hold a password, though it has no scheme to tell by."""
+    """Quote a bad value for a message.
+
+    A mistyped URL may hold a password without a scheme, so hide that too.
+    """
     return repr(re.sub(r"^[^\s/:]+:(?!//)\S*@(?!sha256:)", "***@", text[:1000])[:200])
 
 
@@ -146,16 +152,17 @@ PARSERS: dict[object, Callable[[str], str]] = {
     VariableName: _matching(r"[A-Za-z_]\w*", "a variable's name"),
     BazelTarget: _matching(r"(?!--)(?!-\w)\S+", "a Bazel target; options belong in `flags`"),
 }
-# People write these without quotes.
+# People write values of these types without quotes, so a TOML number is accepted too.
 MAY_BE_NUMBERS = {WantedVersion, Capability, Scalar, GitRevision}
 
 _DEPS = re.compile(r"\$deps/([A-Za-z0-9][\w.+-]*)", re.ASCII)
 
 
 def deps_named(value: str) -> list[str]:
+    """Return the component names that a variable's value mentions as $deps/NAME."""
     return _DEPS.findall(value)
 
 
 def expand_deps(value: str, deps: str) -> str:
-    """$deps/NAME is the only thing expanded in a variable's value."""
+    """Replace $deps in each $deps/NAME with a directory. Nothing else is expanded in a variable's value."""
     return _DEPS.sub(lambda found: f"{deps}/{found[1]}", value)

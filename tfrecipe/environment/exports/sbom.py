@@ -99,7 +99,7 @@ def _further_files(name: str, node: Node) -> Iterator[Json]:
         yield _file(f"update:{name}:{index}", update.filename, update.sha256, update.urls)
     for repository, pin in node.externals.items():
         file = _file(f"external:{name}:{repository}", repository, pin.sha256, (*pin.urls, *pin.declared))
-        yield file | (_described(Node(source=pin.source)) if pin.source else {})
+        yield file | (_describe(Node(source=pin.source)) if pin.source else {})
 
 
 def _wheels(name: str, export: ExportContext) -> Iterator[Json]:

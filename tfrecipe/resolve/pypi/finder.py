@@ -1,4 +1,4 @@
-"""The files of a PyPI project that suit the recipe's Python, and what each of them requires."""
+"""Finds the files of a PyPI project that suit the recipe's Python, and reads what each file requires."""
 
 import json
 import re
@@ -28,24 +28,30 @@ from tfrecipe.sources.download import Download, fetch_and_trust
 from tfrecipe.store.store import Store
 
 _SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
-# Below this, one download is quicker than the requests for its parts, and is needed later anyway.
+# Below this size, one download is quicker than range requests, and the wheel is needed later anyway.
 _SMALL_WHEEL = 2 << 20
 
 
 @attrs.frozen
 class Release:
+    """Identifies one wheel or sdist of a project's version on the index."""
+
     project: str
     version: Version
     file: IndexFile
 
     @property
     def is_wheel(self) -> bool:
+        """Whether the file is a wheel, and not an sdist."""
         return self.file.filename.endswith(".whl")
 
 
 @attrs.frozen(kw_only=True)
 class DistMetadata:
-    """`requires` is None for an sdist that tells only by being run."""
+    """Holds what locking needs to know of a wheel or sdist.
+
+    `requires` is None for an sdist that reveals its requirements only when run.
+    """
 
     sha256: Sha256
     size: int | None = None
@@ -55,26 +61,33 @@ class DistMetadata:
     compiled: bool = False
 
 
-def _cache(sha256: str, store: Store) -> Path:
+def _cache_path(sha256: str, store: Store) -> Path:
     return store.folder("cache", "pypi-facts") / sha256
 
 
 def recalled_facts(sha256: str | None, store: Store) -> DistMetadata | None:
+    """Return the cached metadata of the file with this hash, or None if the cache has none."""
     with suppress(OSError, ValueError, ExceptionGroup):
         if sha256:
-            return converter.structure(json.loads(_cache(sha256, store).read_bytes()), DistMetadata)
+            return converter.structure(json.loads(_cache_path(sha256, store).read_bytes()), DistMetadata)
     return None
 
 
 class PackageFinder:
+    """Lists a project's releases for one Python and reads their metadata, caching both."""
+
     def __init__(self, python: TargetPython, context: Context) -> None:
         self.python = python
         self.context = context
         self._releases: dict[str, list[Release]] = {}
-        self._facts: dict[str, DistMetadata] = {}
+        self._metadata: dict[str, DistMetadata] = {}
 
     def of(self, project: str) -> list[Release]:
-        """Best first: wheels before sdists, since they need no compiler, then newest, then best fitting."""
+        """List a project's releases, best first.
+
+        Wheels come before sdists, since they need no compiler; then the newest version wins, then the
+        best-fitting tag.
+        """
         if project not in self._releases:
             ranked = [
                 row for file in self.context.index.files(project) for row in self._ranked(project, file)
@@ -85,7 +98,7 @@ class PackageFinder:
         return self._releases[project]
 
     def _ranked(self, project: str, file: IndexFile) -> Iterator[tuple[tuple[object, ...], Release]]:
-        """Nothing for a file that is not this project's, or not for this Python."""
+        """Yield a file's sort key and release, or nothing if the file is for another project or Python."""
         filename = file.filename
         # Most of a large project's wheels are for other machines, and are slow to parse.
         is_foreign = filename.endswith(".whl") and not re.search(
@@ -108,15 +121,17 @@ class PackageFinder:
                     )
 
     def suits_python(self, requires_python: str | None) -> bool:
+        """Return whether a Requires-Python value admits the target Python. An invalid value does."""
         return _allows(requires_python or "", self.python.release)
 
-    def facts(self, release: Release) -> DistMetadata:
+    def metadata_of(self, release: Release) -> DistMetadata:
+        """Return a release's metadata, from the cache if possible, or else from the index or the file."""
         file = release.file
-        if file.filename not in self._facts:
-            self._facts[file.filename] = recalled_facts(file.sha256, self.context.store) or self._read(
+        if file.filename not in self._metadata:
+            self._metadata[file.filename] = recalled_facts(file.sha256, self.context.store) or self._read(
                 release
             )
-        return self._facts[file.filename]
+        return self._metadata[file.filename]
 
     def _read(self, release: Release) -> DistMetadata:
         file = release.file
@@ -125,7 +140,7 @@ class PackageFinder:
             if not metadata or not sha256:
                 path = self._download(file)
                 metadata, sha256, size = wheel_metadata(path, file.filename), path.name, path.stat().st_size
-            facts = DistMetadata(
+            dist = DistMetadata(
                 sha256=Sha256(sha256),
                 size=size,
                 requires=metadata.requires,
@@ -137,18 +152,21 @@ class PackageFinder:
                 unpack(path, scratch / "tree", file.filename)
                 (scratch / "tree").mkdir(exist_ok=True)
                 declared = read_source_tree(scratch / "tree")
-            facts = DistMetadata(
+            dist = DistMetadata(
                 sha256=Sha256(path.name),
                 size=path.stat().st_size,
                 requires=declared.requires,
                 build_requires=declared.build_requires or (),
                 compiled=declared.compiled,
             )
-        write_atomically(_cache(facts.sha256, self.context.store), json.dumps(unstructure(facts)).encode())
-        return facts
+        write_atomically(_cache_path(dist.sha256, self.context.store), json.dumps(unstructure(dist)).encode())
+        return dist
 
     def _remote_metadata(self, file: IndexFile) -> Metadata | None:
-        """Only with the size known, so that a lock is the same whichever way its facts were read."""
+        """Read a large wheel's metadata without downloading the wheel, or return None.
+
+        The index must give the size, so that a lock is the same whichever way the metadata was read.
+        """
         network = self.context.network
         if not file.sha256 or not file.size or file.size < _SMALL_WHEEL or local_path(file.url):
             return None

@@ -1,4 +1,4 @@
-"""A file on a server, read in parts. A wheel's metadata is a few kilobytes of hundreds of megabytes."""
+"""Reads a remote file in parts, since a wheel's metadata is a few kilobytes of hundreds of megabytes."""
 
 import io
 
@@ -9,7 +9,10 @@ _BLOCK = 1 << 18
 
 
 class HttpRangeFile(io.RawIOBase):
-    """Raises TransferError if the server does not serve ranges."""
+    """Reads a remote file by HTTP range requests.
+
+    Reading raises `TransferError` if the server serves no ranges.
+    """
 
     def __init__(self, url: str, size: int, network: HttpClient) -> None:
         self._url, self._size, self._network = url, size, network
@@ -17,19 +20,24 @@ class HttpRangeFile(io.RawIOBase):
 
     @classmethod
     def open(cls, url: str, size: int, network: HttpClient) -> io.BufferedReader:
+        """Open a remote file with a buffer, so that small reads share a request."""
         return io.BufferedReader(cls(url, size, network), _BLOCK)
 
     def readable(self) -> bool:
+        """Return True, as `io` requires of a file that can be read."""
         return True
 
     def seekable(self) -> bool:
+        """Return True, since a range request can start anywhere."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Move the read position, without making a request."""
         self._position = max(0, offset + (0, self._position, self._size)[whence])
         return self._position
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        """Fill the buffer by a range request, and return the number of bytes read."""
         end = min(self._position + len(buffer), self._size)
         if end - self._position > limits.ZIP_LISTING_BYTES:
             raise TransferError("its listing is too long to be read in parts")

@@ -32,7 +32,10 @@ Nodes = dict[NodeName, Node]
 
 
 def find_python(nodes: Nodes) -> Python | None:
-    """The component with the role, else a conda component that holds an interpreter."""
+    """Find the lock's interpreter: the `python` role, or else a main-group conda component with Python.
+
+    Return None if there is none, or if the role's minor version is unknown.
+    """
     for name, node in nodes.items():
         if node.role == "python":
             known = len(numbers(node.version or "")) > 1
@@ -46,6 +49,7 @@ def find_python(nodes: Nodes) -> Python | None:
 
 
 def add_needs(node: Node, needs: Iterable[str] = (), run_needs: Iterable[str] = ()) -> Node:
+    """Return a copy of a node with more build-time and run-time dependencies."""
     return attrs.evolve(
         node,
         needs=tuple(sorted({*node.needs, *map(NodeName, needs)})),
@@ -54,8 +58,9 @@ def add_needs(node: Node, needs: Iterable[str] = (), run_needs: Iterable[str] = 
 
 
 def add_python_nodes(
-    recipe: Recipe, nodes: Nodes, python: Python | None, referee: RuleChecker, terms: LockState
+    recipe: Recipe, nodes: Nodes, python: Python | None, checker: RuleChecker, state: LockState
 ) -> None:
+    """Solve the recipe's PyPI packages, and update `nodes` in place with their pins and generated nodes."""
     users = [
         name
         for name, component in recipe.components.items()
@@ -70,7 +75,7 @@ def add_python_nodes(
         raise InputError(
             "no-python", message, 'Add python = "3.11" to [components], or give your python a version.'
         )
-    _PythonNodes(recipe, nodes, python, referee, terms).add(users)
+    _PythonNodes(recipe, nodes, python, checker, state).add(users)
 
 
 def _builds_wheel(node: Node) -> bool:
@@ -79,10 +84,10 @@ def _builds_wheel(node: Node) -> bool:
 
 class _PythonNodes:
     def __init__(
-        self, recipe: Recipe, nodes: Nodes, python: Python, referee: RuleChecker, terms: LockState
+        self, recipe: Recipe, nodes: Nodes, python: Python, checker: RuleChecker, state: LockState
     ) -> None:
-        self.recipe, self.nodes, self.referee, self.terms = recipe, nodes, referee, terms
-        self.judged_group = next((n.group for n in nodes.values() if n.role == "tensorflow"), MAIN_GROUP)
+        self.recipe, self.nodes, self.checker, self.state = recipe, nodes, checker, state
+        self.checked_group = next((n.group for n in nodes.values() if n.role == "tensorflow"), MAIN_GROUP)
         self.interpreter = python.component
         self.python = TargetPython(python.version, recipe.target.glibc)
         self.sdists: dict[str, Sdist] = {
@@ -113,7 +118,7 @@ class _PythonNodes:
                 requests,
                 [name for name in suppliers if name not in requests and not is_generated(name)],
             )
-        # Last, because what a build already sees need not be solved for again.
+        # Build tools are solved last, because the packages that a build already sees need no second solve.
         while self.awaiting_tools:
             self._add_tools(*self.awaiting_tools.pop(0))
 
@@ -128,7 +133,7 @@ class _PythonNodes:
         self.nodes[name] = add_needs(self.nodes[name], needs=[tools])
 
     def _solve(self, label: str, requests: dict[str, Request], suppliers: list[NodeName]) -> None:
-        # The interpreter first: what it holds is in every environment anyway.
+        # The interpreter's packages win, because they are in every environment anyway.
         ordered = sorted(suppliers, key=lambda name: (name != self.interpreter, name), reverse=True)
         supplied = {
             project: ProvidedPackage(name, version)
@@ -143,14 +148,15 @@ class _PythonNodes:
             requests=requests,
             supplied=supplied,
             sdist_requires=stated,
-            referee=self.referee if label == self.judged_group else None,
+            checker=self.checker if label == self.checked_group else None,
         )
-        for name, pin in sorted(pin_pypi(problem, self.python, self.terms).items()):
+        for name, pin in sorted(pin_pypi(problem, self.python, self.state).items()):
             self._adopt(NodeName(name), pin, requests[name].as_of)
 
     def _adopt(self, name: NodeName, pin: PypiPin, as_of: date | None) -> None:
         sdists = [self._sdist_node(file, as_of) for file in pin.files if not file.is_wheel]
-        # A wheel's requirements may require the wheel in turn. It is there whenever they are.
+        # A wheel's requirements may require the wheel in turn. The wheel is installed whenever they are, so
+        # that edge is left out.
         suppliers = {*pin.supplied_by, self.interpreter} - {requirer(name)}
         self.nodes[name] = add_needs(attrs.evolve(self.nodes[name], source=pin), sdists, suppliers)
 
@@ -159,7 +165,7 @@ class _PythonNodes:
         if name not in self.nodes:
             stated = self.sdists.get(file.project, Sdist())
             compilers = [other for other, node in self.nodes.items() if node.role == "gcc" and file.compiled]
-            kept = self.terms.kept(name)
+            kept = self.state.kept(name)
             node = Node(
                 version=file.version,
                 provides=(Provision(f"{file.project}=={file.version}"),),

@@ -1,4 +1,4 @@
-"""Pins PyPI components: by the last lock while it still answers, and else by a solve."""
+"""Pins PyPI components: from the previous lock while that still fits, and otherwise by a solve."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -18,42 +18,48 @@ if TYPE_CHECKING:
     from tfrecipe.resolve.pypi.finder import PackageFinder, Release
 
 
-def pin_pypi(problem: PypiRequest, python: TargetPython, terms: LockState) -> dict[str, PypiPin]:
+def pin_pypi(problem: PypiRequest, python: TargetPython, state: LockState) -> dict[str, PypiPin]:
+    """Return a pin for each component of a request.
+
+    The previous pins are reused without a solve if the inputs are unchanged, nothing is upgraded, and no rule
+    refuses them.
+    """
     names = sorted(problem.requests)
     old = {
-        name: node.source for name in names if (node := terms.old(name)) and isinstance(node.source, PypiPin)
+        name: node.source for name in names if (node := state.old(name)) and isinstance(node.source, PypiPin)
     }
-    question = [
+    inputs = [
         [python.version, python.glibc],
         {name: [sorted(request.specs), str(request.as_of)] for name, request in problem.requests.items()},
-        {project: [supply.component, supply.version] for project, supply in problem.supplied.items()},
+        {project: [provided.component, provided.version] for project, provided in problem.supplied.items()},
         {project: sorted(specs) for project, specs in problem.sdist_requires.items()},
     ]
-    moving = any(map(terms.upgrades, [*names, *(file.project for pin in old.values() for file in pin.files)]))
-    answered = terms.asked_before(f"pypi/{problem.label}", question) and len(old) == len(names)
-    if answered and not moving and not _is_refused(old, problem):
+    moving = any(map(state.upgrades, [*names, *(file.project for pin in old.values() for file in pin.files)]))
+    state.record_solve_inputs(f"pypi/{problem.label}", inputs)
+    unchanged = state.solve_inputs_unchanged(f"pypi/{problem.label}") and len(old) == len(names)
+    if unchanged and not moving and not _is_refused(old, problem):
         return old
-    terms.pinning.raise_if_check_only(
+    state.pinning.raise_if_check_only(
         f"the PyPI packages of {format_list(names)} are not solved for this recipe"
     )
 
     from tfrecipe.resolve.pypi.finder import PackageFinder
     from tfrecipe.resolve.pypi.provider import solve
 
-    context = terms.pinning.context
-    releases = PackageFinder(python, context)
+    context = state.pinning.context
+    finder = PackageFinder(python, context)
     with context.reporter.task("solve", f"PyPI packages of {format_list(names)}"):
-        closures = solve(problem, _preferred(problem, old, terms), releases)
+        closures = solve(problem, _preferred(problem, old, state), finder)
     for release in sorted(
         {release for own, _ in closures.values() for release in own}, key=lambda r: r.project
     ):
-        if releases.facts(release).requires is None and release.project not in problem.sdist_requires:
+        if finder.metadata_of(release).requires is None and release.project not in problem.sdist_requires:
             advice = f"if it has any, list them as `sdists.{release.project}.requires`"
             context.reporter.warn(f"{release.file.filename} does not declare its requirements; {advice}")
     return {
         name: PypiPin(
             python=FileName(python.minor),
-            files=tuple(_pinned(release, releases) for release in own),
+            files=tuple(_pinned(release, finder) for release in own),
             supplied_by=tuple(sorted(suppliers)),
         )
         for name, (own, suppliers) in closures.items()
@@ -61,39 +67,43 @@ def pin_pypi(problem: PypiRequest, python: TargetPython, terms: LockState) -> di
 
 
 def _is_refused(old: Mapping[str, PypiPin], problem: PypiRequest) -> bool:
-    if not (referee := problem.referee):
+    if not (checker := problem.checker):
         return False
     files = {(file.project, file.version) for pin in old.values() for file in pin.files}
-    judged = sorted(release for release in files if referee.cares_about(release[0]))
-    return any(referee.refusal_of(*judged, release) for release in judged)
+    checked = sorted(release for release in files if checker.cares_about(release[0]))
+    return any(checker.refusal_of(*checked, release) for release in checked)
 
 
-def _preferred(problem: PypiRequest, old: Mapping[str, PypiPin], terms: LockState) -> dict[str, PypiFile]:
-    """The pins to keep. What an upgraded component shares with another moves only if it must."""
-    upgraded = [request for name, request in problem.requests.items() if terms.upgrades(name)]
+def _preferred(problem: PypiRequest, old: Mapping[str, PypiPin], state: LockState) -> dict[str, PypiFile]:
+    """Return the locked files to keep.
+
+    A file that an upgraded component shares with another component moves only if it must.
+    """
+    upgraded = [request for name, request in problem.requests.items() if state.upgrades(name)]
     asked: set[str] = {
         canonicalize_name(Requirement(spec).name) for request in upgraded for spec in request.specs
     }
-    kept = [file for name, pin in old.items() if not terms.upgrades(name) for file in pin.files]
+    kept = [file for name, pin in old.items() if not state.upgrades(name) for file in pin.files]
     return {
-        file.project: file for file in kept if file.project not in asked and not terms.upgrades(file.project)
+        file.project: file for file in kept if file.project not in asked and not state.upgrades(file.project)
     }
 
 
-def _pinned(release: "Release", releases: "PackageFinder") -> PypiFile:
-    facts = releases.facts(release)
+def _pinned(release: "Release", finder: "PackageFinder") -> PypiFile:
+    dist = finder.metadata_of(release)
     return PypiFile(
         project=FileName(release.project),
         version=str(release.version),
         filename=FileName(release.file.filename),
-        sha256=facts.sha256,
-        size=facts.size,
-        build_requires=clean_specs(facts.build_requires, release.file.filename),
-        compiled=facts.compiled,
+        sha256=dist.sha256,
+        size=dist.size,
+        build_requires=clean_specs(dist.build_requires, release.file.filename),
+        compiled=dist.compiled,
     )
 
 
 def clean_specs(specs: tuple[str, ...], owner: str) -> tuple[PypiSpec, ...]:
+    """Normalize and sort requirements. Raise `ConflictError`, naming `owner`, for an invalid requirement."""
     try:
         return tuple(sorted({PypiSpec(PARSERS[PypiSpec](spec)) for spec in specs}))
     except ValueError as error:

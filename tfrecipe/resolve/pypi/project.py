@@ -13,15 +13,19 @@ from tfrecipe.schema.types import PARSERS, Provision
 from tfrecipe.sources.kinds import scratch_copy
 
 
-def read_project(name: str, node: Node, terms: LockState) -> Project:
+def read_project(name: str, node: Node, state: LockState) -> Project:
+    """Return what a `wheel` build's source provides and requires.
+
+    The previous lock's result is reused while the source, its updates and its patches are unchanged.
+    """
     changes = [update.identity() for update in node.updates] + [patch.identity() for patch in node.patches]
     inputs = hash_value([node.source and node.source.identity(), changes])[:16]
-    if (old := terms.old(name)) and old.project and old.project.inputs == inputs:
+    if (old := state.old(name)) and old.project and old.project.inputs == inputs:
         return old.project
     if node.pending:
         return Project(inputs=inputs)
-    terms.pinning.raise_if_check_only(f"the source of {name} has changed")
-    with scratch_copy(name, attrs.evolve(node, needs=()), terms.pinning.context) as tree:
+    state.pinning.raise_if_check_only(f"the source of {name} has changed")
+    with scratch_copy(name, attrs.evolve(node, needs=()), state.pinning.context) as tree:
         declared = read_source_tree(tree)
     return Project(
         inputs=inputs,

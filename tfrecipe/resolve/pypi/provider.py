@@ -25,9 +25,10 @@ _MAX_ROUNDS = 20_000
 
 
 class _Identifier(NamedTuple):
-    """A project as someone uses it. Extras add to what it requires, and a cut-off is passed on to that.
+    """Identifies a project with the extras and the cut-off date that it is required with.
 
-    Each such use requires the very file chosen for the plain one, so all uses of a project agree.
+    Extras add requirements, and the cut-off is passed on to the requirements. Each such identifier requires
+    the very file chosen for the plain project, so all identifiers of a project agree.
     """
 
     project: str
@@ -42,32 +43,39 @@ class _Requirement:
     specifier: SpecifierSet = attrs.Factory(SpecifierSet)
     cutoff: date | None = None
     exactly: Release | None = None
-    # The release that asks, where the rules know its project: they may narrow what it says of itself.
-    asker: tuple[tuple[str, str], ...] = ()
+    # The requiring release, if the rules know its project: they may narrow its declared requirements.
+    parent_release: tuple[tuple[str, str], ...] = ()
 
 
 @attrs.frozen
 class _Candidate:
-    """`release` is None for a project that another component supplies."""
+    """Pairs an identifier with a release that could satisfy it.
+
+    `release` is None for a project that another component supplies.
+    """
 
     use: _Identifier
     release: Release | None
 
 
-_Known = RequirementInformation[_Requirement, _Candidate]
+_RequirementInfo = RequirementInformation[_Requirement, _Candidate]
 
 
 def solve(
-    problem: PypiRequest, preferred: Mapping[str, PypiFile], releases: PackageFinder
+    problem: PypiRequest, preferred: Mapping[str, PypiFile], finder: PackageFinder
 ) -> dict[str, tuple[list[Release], set[str]]]:
-    """For each request, its closure and the components that supply the rest of it."""
-    provider = _Provider(problem, preferred, releases)
+    """Solve all requests together.
+
+    Return for each request its closure of releases, and the other components that provide the rest of its
+    dependencies.
+    """
+    provider = _Provider(problem, preferred, finder)
     roots = {
-        name: list(provider.asks(request.specs, name, (), request.as_of))
+        name: list(provider.parse_requirements(request.specs, name, (), request.as_of))
         for name, request in problem.requests.items()
     }
     try:
-        chosen = _search(provider, [ask for name in sorted(roots) for ask in roots[name]])
+        chosen = _search(provider, [req for name in sorted(roots) for req in roots[name]])
     except resolvelib.ResolutionImpossible as error:
         raise provider.conflict([cause.requirement for cause in error.causes]) from None
     except resolvelib.ResolutionTooDeep:
@@ -76,12 +84,12 @@ def solve(
         )
         raise ConflictError("pypi-conflict", message, "Narrow the versions, or set `as_of`.") from None
     closures = {}
-    for name, asks in roots.items():
+    for name, reqs in roots.items():
         reached: set[_Candidate] = set()
-        while asks:
-            if (choice := chosen[asks.pop().use]) not in reached:
+        while reqs:
+            if (choice := chosen[reqs.pop().use]) not in reached:
                 reached.add(choice)
-                asks += provider.get_dependencies(choice)
+                reqs += provider.get_dependencies(choice)
         own = sorted(
             {choice.release for choice in reached if choice.release}, key=lambda release: release.project
         )
@@ -89,30 +97,30 @@ def solve(
     return closures
 
 
-def _search(provider: "_Provider", asks: list[_Requirement]) -> Mapping[_Identifier, _Candidate]:
+def _search(provider: "_Provider", reqs: list[_Requirement]) -> Mapping[_Identifier, _Candidate]:
     while True:
-        with suppress(_BeginAgainError):
-            return resolvelib.Resolver(provider, provider.promotions).resolve(asks, _MAX_ROUNDS).mapping
+        with suppress(_RestartError):
+            return resolvelib.Resolver(provider, provider.promotions).resolve(reqs, _MAX_ROUNDS).mapping
 
 
-class _BeginAgainError(Exception):
+class _RestartError(Exception):
     pass
 
 
 class _Promotions(resolvelib.BaseReporter[_Requirement, _Candidate, _Identifier]):
-    """When no release of a project fits, the search begins again with it, and with what leads to it.
+    """Restarts the search when no release of a project fits, with that project and its requirers first.
 
-    Backtracking would first try every release of each bystander that was chosen earlier.
+    Backtracking would first try every release of each unrelated project that was chosen earlier.
     """
 
     def __init__(self) -> None:
         self.ranks: dict[str, int] = {}
         self._promoted: set[str] = set()
-        self._first_asker: dict[str, str | None] = {}
+        self._first_parent: dict[str, str | None] = {}
         self._rejected: str | None = None
 
     def adding_requirement(self, requirement: _Requirement, parent: _Candidate | None) -> None:
-        self._first_asker.setdefault(requirement.use.project, parent.use.project if parent else None)
+        self._first_parent.setdefault(requirement.use.project, parent.use.project if parent else None)
 
     def rejecting_candidate(self, criterion: object, candidate: _Candidate) -> None:
         self._rejected = candidate.use.project
@@ -122,19 +130,19 @@ class _Promotions(resolvelib.BaseReporter[_Requirement, _Candidate, _Identifier]
             self._promoted.add(project)
             while project:
                 self.ranks[project] = len(self._promoted)
-                project = self._first_asker[project]
-            raise _BeginAgainError
+                project = self._first_parent[project]
+            raise _RestartError
 
 
 class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifier]):
     def __init__(
-        self, problem: PypiRequest, preferred: Mapping[str, PypiFile], releases: PackageFinder
+        self, problem: PypiRequest, preferred: Mapping[str, PypiFile], finder: PackageFinder
     ) -> None:
-        self.problem, self.preferred, self.releases = problem, preferred, releases
+        self.problem, self.preferred, self.finder = problem, preferred, finder
         self.promotions = _Promotions()
         self.refused: dict[str, dict[str, Finding]] = {}
 
-    def asks(
+    def parse_requirements(
         self, specs: Iterable[str], by: str, extras: Sequence[str], cutoff: date | None
     ) -> Iterator[_Requirement]:
         for spec in sorted(specs):
@@ -143,7 +151,7 @@ class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifie
                 raise ConflictError(
                     "pypi-conflict", f"{by} has a requirement that cannot be read: {spec}", hint
                 )
-            if self.releases.python.applies(requirement, extras):
+            if self.finder.python.applies(requirement, extras):
                 project = canonicalize_name(requirement.name)
                 wanted = tuple(sorted(canonicalize_name(extra) for extra in requirement.extras))
                 for use in dict.fromkeys((_Identifier(project), _Identifier(project, wanted, cutoff))):
@@ -157,14 +165,14 @@ class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifie
         identifier: _Identifier,
         resolutions: Mapping[_Identifier, _Candidate],
         candidates: Mapping[_Identifier, Iterator[_Candidate]],
-        information: Mapping[_Identifier, Iterator[_Known]],
-        backtrack_causes: Sequence[_Known],
+        information: Mapping[_Identifier, Iterator[_RequirementInfo]],
+        backtrack_causes: Sequence[_RequirementInfo],
     ) -> tuple[int, bool, bool, bool, str, bool, str]:
         project = identifier.project
-        asks = [known.requirement for known in information[identifier]]
+        reqs = [known.requirement for known in information[identifier]]
         return (
             -self.promotions.ranks.get(project, 0),
-            not any(ask.exactly or is_exact(ask.specifier) for ask in asks),
+            not any(req.exactly or is_exact(req.specifier) for req in reqs),
             all(cause.requirement.use.project != project for cause in backtrack_causes),
             project not in self.preferred,
             project,
@@ -179,18 +187,20 @@ class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifie
         incompatibilities: Mapping[_Identifier, Iterator[_Candidate]],
     ) -> Callable[[], Iterator[_Candidate]]:
         project = identifier.project
-        asks = [ask for use in {identifier, _Identifier(project)} for ask in requirements.get(use, ())]
+        reqs = [req for use in {identifier, _Identifier(project)} for req in requirements.get(use, ())]
         refused = set(incompatibilities[identifier])
 
         def matches() -> Iterator[_Candidate]:
-            options = [None] if project in self.problem.supplied else self._options(project, asks)
-            for choice in (_Candidate(identifier, release) for release in options):
-                if choice not in refused and all(self.is_satisfied_by(ask, choice) for ask in asks):
+            releases_to_try = (
+                [None] if project in self.problem.supplied else self._matching_releases(project, reqs)
+            )
+            for choice in (_Candidate(identifier, release) for release in releases_to_try):
+                if choice not in refused and all(self.is_satisfied_by(req, choice) for req in reqs):
                     yield choice
 
         return matches
 
-    def _options(self, project: str, asks: list[_Requirement]) -> Iterator[Release]:
+    def _matching_releases(self, project: str, reqs: list[_Requirement]) -> Iterator[Release]:
         pin = self.preferred.get(project)
 
         def distance(release: Release) -> int:
@@ -198,41 +208,41 @@ class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifie
                 2 if not pin or str(release.version) != pin.version else release.file.filename != pin.filename
             )
 
-        exact = any(ask.exactly or is_exact(ask.specifier) for ask in asks)
+        exact = any(req.exactly or is_exact(req.specifier) for req in reqs)
         fitting = [
             release
-            for release in sorted(self.releases.of(project), key=distance)
-            if all(self.is_satisfied_by(ask, _Candidate(ask.use, release)) for ask in asks)
+            for release in sorted(self.finder.of(project), key=distance)
+            if all(self.is_satisfied_by(req, _Candidate(req.use, release)) for req in reqs)
             and (not release.file.yanked or exact or distance(release) < 2)
         ]
         finals = [
             release for release in fitting if not release.version.is_prerelease or distance(release) < 2
         ]
         tried = set()
-        for release in fitting if any(ask.specifier.prereleases for ask in asks) else finals or fitting:
+        for release in fitting if any(req.specifier.prereleases for req in reqs) else finals or fitting:
             if release.version not in tried:
                 tried.add(release.version)
-                if self.releases.suits_python(self.releases.facts(release).requires_python):
+                if self.finder.suits_python(self.finder.metadata_of(release).requires_python):
                     yield release
 
     def is_satisfied_by(self, requirement: _Requirement, candidate: _Candidate) -> bool:
-        ask, release = requirement, candidate.release
+        req, release = requirement, candidate.release
         if release is None:
             version = self.problem.supplied[candidate.use.project].version
-            return version is None or ask.specifier.contains(version, prereleases=True)
+            return version is None or req.specifier.contains(version, prereleases=True)
         uploaded = release.file.uploaded
         return (
-            ask.exactly in (None, release)
-            and ask.specifier.contains(release.version, prereleases=True)
-            and (ask.cutoff is None or (uploaded is not None and uploaded <= ask.cutoff))
-            and not self._is_refused(ask, release)
+            req.exactly in (None, release)
+            and req.specifier.contains(release.version, prereleases=True)
+            and (req.cutoff is None or (uploaded is not None and uploaded <= req.cutoff))
+            and not self._is_refused(req, release)
         )
 
-    def _is_refused(self, ask: _Requirement, release: Release) -> bool:
-        referee = self.problem.referee
-        if not referee or not referee.cares_about(release.project):
+    def _is_refused(self, req: _Requirement, release: Release) -> bool:
+        checker = self.problem.checker
+        if not checker or not checker.cares_about(release.project):
             return False
-        if finding := referee.refusal_of(*ask.asker, (release.project, str(release.version))):
+        if finding := checker.refusal_of(*req.parent_release, (release.project, str(release.version))):
             self.refused.setdefault(release.project, {}).setdefault(finding.rule, finding)
         return finding is not None
 
@@ -242,51 +252,51 @@ class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifie
             return []
         by = f"{use.project} {release.version}"
         stated = None if release.is_wheel else self.problem.sdist_requires.get(use.project)
-        specs = self.releases.facts(release).requires if stated is None else stated
+        specs = self.finder.metadata_of(release).requires if stated is None else stated
         same_file = (
             []
             if use == _Identifier(use.project)
             else [_Requirement(_Identifier(use.project), by, exactly=release)]
         )
-        asks = self.asks(specs or (), by, use.extras, use.cutoff)
-        if self.problem.referee and self.problem.referee.cares_about(use.project):
-            asks = (attrs.evolve(ask, asker=((use.project, str(release.version)),)) for ask in asks)
-        return [*same_file, *asks]
+        reqs = self.parse_requirements(specs or (), by, use.extras, use.cutoff)
+        if self.problem.checker and self.problem.checker.cares_about(use.project):
+            reqs = (attrs.evolve(req, parent_release=((use.project, str(release.version)),)) for req in reqs)
+        return [*same_file, *reqs]
 
-    def conflict(self, asks: list[_Requirement]) -> ConflictError:
-        python = self.releases.python
+    def conflict(self, reqs: list[_Requirement]) -> ConflictError:
+        python = self.finder.python
         lines = [f"no PyPI versions go together, for Python {python.minor} and glibc {python.glibc}:"]
         findings: list[Finding] = []
-        for project in sorted({ask.use.project for ask in asks}):
+        for project in sorted({req.use.project for req in reqs}):
             lines += sorted(
                 {
-                    f"{ask.by} requires {project}{ask.specifier}"
-                    + (f", as of {ask.cutoff}" if ask.cutoff else "")
-                    for ask in asks
-                    if ask.use.project == project and not ask.exactly
+                    f"{req.by} requires {project}{req.specifier}"
+                    + (f", as of {req.cutoff}" if req.cutoff else "")
+                    for req in reqs
+                    if req.use.project == project and not req.exactly
                 }
             )[:8]
-            lines.append(self._on_offer(project))
+            lines.append(self._describe_available(project))
             findings += self.refused.get(project, {}).values()
         lines += [finding.headline for finding in findings]
         hint = "Loosen one of these, or change `python`, `target.glibc` or `as_of`."
-        unknown = {ask.use.project for ask in asks} - self.problem.supplied.keys()
-        if not all(map(self.releases.context.index.files, unknown)):
+        unknown = {req.use.project for req in reqs} - self.problem.supplied.keys()
+        if not all(map(self.finder.context.index.files, unknown)):
             hint = "Check the spelling, and `pypi_url`."
         return ConflictError("pypi-conflict", "\n  ".join(lines), hint, findings=findings)
 
-    def _on_offer(self, project: str) -> str:
-        if supply := self.problem.supplied.get(project):
-            return f"the component {supply.component} supplies {project} {supply.version}"
-        if versions := sorted({release.version for release in self.releases.of(project)}, reverse=True):
+    def _describe_available(self, project: str) -> str:
+        if provided := self.problem.supplied.get(project):
+            return f"the component {provided.component} supplies {project} {provided.version}"
+        if versions := sorted({release.version for release in self.finder.of(project)}, reverse=True):
             return f"the index has {project} {format_list(map(str, versions), 8)}"
-        if self.releases.context.index.files(project):
+        if self.finder.context.index.files(project):
             return f"none of the files of {project} is for this Python and glibc"
         return f"the index has no project called {project}"
 
 
 def _parsed(spec: str) -> Requirement | None:
-    """Old releases wrote bounds such as ">=1.0.*", which the standard has since forbidden."""
+    """Parse a requirement, or return None. Old bounds such as ">=1.0.*", since forbidden, are repaired."""
     bounds, semicolon, marker = spec.partition(";")
     for text in (spec, fix_legacy_specifier(bounds) + semicolon + marker):
         try:

@@ -1,4 +1,4 @@
-"""What the PyPI solver is asked."""
+"""Defines the inputs of the PyPI solver."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -11,23 +11,27 @@ from tfrecipe.schema.types import PypiSpec
 
 @attrs.frozen
 class Request:
+    """Holds one node's requirements, and the date after which releases are ignored."""
+
     specs: tuple[PypiSpec, ...]
     as_of: date | None
 
 
 @attrs.frozen
 class ProvidedPackage:
+    """Names the component that already provides a PyPI project, and the version if known."""
+
     component: str
     version: str | None
 
 
 @attrs.frozen(kw_only=True)
 class PypiRequest:
-    """Requests to be solved together. `supplied` projects come from other components."""
+    """Holds requests that are solved together. `supplied` projects come from other components."""
 
     label: str
     requests: Mapping[str, Request]
     supplied: Mapping[str, ProvidedPackage]
     sdist_requires: Mapping[str, tuple[PypiSpec, ...]]
-    # For the packages that run beside TensorFlow.
-    referee: RuleChecker | None = None
+    # Set only for the group whose packages run beside TensorFlow.
+    checker: RuleChecker | None = None

@@ -1,4 +1,4 @@
-"""What a Python source tree says of itself, read without running any of it."""
+"""Reads the metadata of a Python source tree, without running any of its code."""
 
 import ast
 import configparser
@@ -22,7 +22,7 @@ _COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
 
 @attrs.frozen(kw_only=True)
 class Declared:
-    """None stands for what a file does not say."""
+    """Holds the metadata that a source tree declares. None stands for what is not declared."""
 
     name: str | None = None
     version: str | None = None
@@ -32,22 +32,25 @@ class Declared:
 
 
 def read_source_tree(root: Path) -> Declared:
-    accounts = []
+    """Read a tree's packaging files, and take each field from the first file that declares it."""
+    declarations = []
     for reader in (_pyproject, _pkg_info, _egg_info, _setup_cfg, _setup_py):
-        # A file that cannot be understood says nothing. The build will tell what is wrong with it.
+        # Skip a file that cannot be parsed. The build will report what is wrong with it.
         with suppress(OSError, ValueError, SyntaxError, TypeError, AttributeError, configparser.Error):
-            accounts.append(reader(root))
+            declarations.append(reader(root))
     return Declared(
-        name=next((account.name for account in accounts if account.name), None),
-        version=next((account.version for account in accounts if account.version), None),
-        requires=next((account.requires for account in accounts if account.requires is not None), None),
-        build_requires=_build_requires(accounts),
+        name=next((declared.name for declared in declarations if declared.name), None),
+        version=next((declared.version for declared in declarations if declared.version), None),
+        requires=next(
+            (declared.requires for declared in declarations if declared.requires is not None), None
+        ),
+        build_requires=_build_requires(declarations),
         compiled=any(name.endswith(_COMPILED_SUFFIXES) for name, _ in walk(root)),
     )
 
 
-def _build_requires(accounts: list[Declared]) -> tuple[str, ...]:
-    stated = (account.build_requires for account in accounts)
+def _build_requires(declarations: list[Declared]) -> tuple[str, ...]:
+    stated = (declared.build_requires for declared in declarations)
     return next((tools for tools in stated if tools is not None), _DEFAULT_TOOLS)
 
 
@@ -69,7 +72,7 @@ def _pyproject(root: Path) -> Declared:
 
 
 def _pkg_info(root: Path) -> Declared:
-    # Old tools wrote no requirements here, so none does not mean none.
+    # Old tools wrote no requirements here, so an empty list means that they are unknown.
     metadata = Metadata.parse((root / "PKG-INFO").read_bytes())
     return Declared(name=metadata.name, version=metadata.version, requires=metadata.requires or None)
 

@@ -1,4 +1,4 @@
-"""The options that the catalog has for a role, and which of them is best."""
+"""Lists the catalog's candidates for a role, and ranks them."""
 
 from collections.abc import Iterator
 
@@ -22,14 +22,18 @@ _TESTED_ROLES = ("cuda", "cudnn", "bazel", "python")
 def explicit_candidate(
     role: str, version: str | None, for_cuda: str | None = None, **more: object
 ) -> Candidate:
-    said = {name: text for name, text in subjects_of(role, version, for_cuda).items() if is_span(text)}
-    return Candidate(version=version, said=said, **more)  # type: ignore[arg-type]
+    """Make a candidate of a given version or range. `more` sets its other fields."""
+    subjects = {name: text for name, text in subjects_of(role, version, for_cuda).items() if is_span(text)}
+    return Candidate(version=version, said=subjects, **more)  # type: ignore[arg-type]
 
 
 def find_candidates(
     role: str, catalog: Catalog, runtime_for: str | None = None, wanted: str | None = None
 ) -> list[Candidate]:
-    """`runtime_for` is the official wheel's release, where nothing needs more of CUDA than its libraries."""
+    """List the downloads, conda packages and images that can fill a role.
+
+    `runtime_for` is the official wheel's release, where nothing needs more of CUDA than its libraries.
+    """
     own, known = catalog.own_files(role), supplies()
     order = [row.name for row in known.variant if row.role == role]
     best: dict[tuple[str, str | None], File] = {}
@@ -51,11 +55,12 @@ def find_candidates(
 
 
 def wheel_offers(catalog: Catalog) -> list[Candidate]:
+    """List a candidate for each TensorFlow release that has an official wheel."""
     return [explicit_candidate("tensorflow", release) for release in dict.fromkeys(catalog.wheel_releases())]
 
 
 def conda_fallback(role: str, wanted: str | None, for_cuda: str | None) -> Candidate | None:
-    """A version that the catalog does not list, but that conda-forge may have."""
+    """Make a candidate for a version that the catalog does not list, but that conda-forge may have."""
     served = supplies().conda_spans.get(role)
     if not served or (wanted and is_span(wanted) and not overlap(wanted, served)):
         return None
@@ -63,18 +68,21 @@ def conda_fallback(role: str, wanted: str | None, for_cuda: str | None) -> Candi
 
 
 def locked_candidate(role: str, node: Node | None, runtime_for: str | None) -> Candidate | None:
-    """The last lock's choice, made from the lock alone, so that a changed catalog moves no pin."""
+    """Make a candidate of the previous lock's choice.
+
+    Its version and files come from the lock alone, so that a changed catalog moves no pin.
+    """
     if not node or node.role != role or not node.version:
         return None
-    supply: File | CondaProvider | Image | None = None
+    provider: File | CondaProvider | Image | None = None
     if isinstance(node.source, CondaPin):
         is_runtime = role == "cuda" and not within(node.version, supplies().conda_spans[role])
         rows = [row for row in _conda_rows(role, runtime_for) if row.runtime_for]
-        supply = next(iter(rows), None) if is_runtime else CondaProvider(role=role)
+        provider = next(iter(rows), None) if is_runtime else CondaProvider(role=role)
     elif isinstance(node.source, HostPin) and node.catalog:
-        supply = next((image for image in supplies().image if image.gcc == node.version), None)
+        provider = next((image for image in supplies().image if image.gcc == node.version), None)
     elif isinstance(pin := node.source, UrlPin) and node.catalog and pin.sha256:
-        supply = File(
+        provider = File(
             role=role,
             version=WantedVersion(node.version),
             for_cuda=WantedVersion(node.for_cuda) if node.for_cuda else None,
@@ -85,19 +93,20 @@ def locked_candidate(role: str, node: Node | None, runtime_for: str | None) -> C
             manual=pin.manual,
             evidence=node.catalog,
         )
-    if supply is None:
+    if provider is None:
         return None
-    return Candidate(version=node.version, said=role_subjects(node), supply=supply, kept=True)
+    return Candidate(version=node.version, said=role_subjects(node), supply=provider, locked=True)
 
 
 def matching(
-    options: list[Candidate], role: str, wanted: str | None, for_cuda: str | None
+    candidates: list[Candidate], role: str, wanted: str | None, for_cuda: str | None
 ) -> list[Candidate]:
+    """Select the candidates that match a requested version and the CUDA version to be built for."""
     return [
-        option
-        for option in options
-        if (not wanted or versions.matches(option.version or "", wanted))
-        and (not for_cuda or overlap(option.said.get(f"{role}_for_cuda", for_cuda), for_cuda))
+        candidate
+        for candidate in candidates
+        if (not wanted or versions.matches(candidate.version or "", wanted))
+        and (not for_cuda or overlap(candidate.said.get(f"{role}_for_cuda", for_cuda), for_cuda))
     ]
 
 
@@ -109,43 +118,47 @@ def _conda_rows(role: str, runtime_for: str | None) -> Iterator[CondaProvider]:
             yield row
 
 
-def preference(search: RoleSolver, role: str, option: Candidate, chosen: Chosen) -> tuple[object, ...]:
-    """The existing pin; the tested version; the fewest warnings; the easiest to get; the newest."""
+def preference(search: RoleSolver, role: str, candidate: Candidate, chosen: Chosen) -> tuple[object, ...]:
+    """Return a candidate's sort key, where least is best.
+
+    The order is: the locked version, the tested version, the fewest warnings, the easiest to get, the newest.
+    Unless TensorFlow is built from source, being tested counts after warnings and ease.
+    """
     from_source = SOURCE in search.base.traits
-    newest = tuple(-number for number in (*versions.numbers(option.version or ""), 0, 0, 0, 0)[:5])
+    newest = tuple(-number for number in (*versions.numbers(candidate.version or ""), 0, 0, 0, 0)[:5])
     if role == "tensorflow":
-        unbuildable = from_source and not supplies().can_build(option.version or "")
-        return not option.kept, unbuildable, from_source and _untested_roles(search, option), newest
+        unbuildable = from_source and not supplies().can_build(candidate.version or "")
+        return not candidate.locked, unbuildable, from_source and _untested_roles(search, candidate), newest
     tensorflow = chosen["tensorflow"].said.get("tensorflow") if "tensorflow" in chosen else None
     tested = getattr(search.catalog.tested(tensorflow), role, None)
-    untested = not (tested and option.version and overlap(option.version, tested))
-    warnings, effort = search.warnings(role, {**chosen, role: option}), _effort(role, option, chosen)
-    for_cuda = option.said.get(f"{role}_for_cuda", "")
+    untested = not (tested and candidate.version and overlap(candidate.version, tested))
+    warnings, effort = search.warnings(role, {**chosen, role: candidate}), _effort(role, candidate, chosen)
+    for_cuda = candidate.said.get(f"{role}_for_cuda", "")
     cuda = chosen["cuda"].said.get("nvcc", "") if "cuda" in chosen else ""
     built_for = not overlap(for_cuda, cuda), [-number for number in versions.numbers(for_cuda)]
-    # An official wheel needs only libraries, and those that a registry has are the surest to arrive.
+    # An official wheel needs only libraries, and libraries from a registry are the surest to download.
     middle = (untested, warnings, effort) if from_source else (warnings, effort, untested)
-    return not option.kept, middle, newest, not option.own, built_for
+    return not candidate.locked, middle, newest, not candidate.own, built_for
 
 
 def _untested_roles(search: RoleSolver, tensorflow: Candidate) -> int:
-    """How many roles cannot have the version that this release was tested with."""
+    """Count the roles that cannot have the version that this TensorFlow release was tested with."""
     tested = search.catalog.tested(tensorflow.version)
     return sum(
         not (
             (wanted := getattr(tested, role, None))
-            and any(overlap(o.said.get(role, ""), wanted) for o in options)
+            and any(overlap(o.said.get(role, ""), wanted) for o in candidates)
         )
-        for role, options in search.domains.items()
+        for role, candidates in search.domains.items()
         if role in _TESTED_ROLES
     )
 
 
-def _effort(role: str, option: Candidate, chosen: Chosen) -> int:
-    supply = option.supply
-    if isinstance(supply, File) and not option.own:
-        return 2 if supplies().variant_of(supply).run or supply.manual else 1
-    if isinstance(supply, CondaProvider) and role in _LIBRARIES and "cuda" in chosen:
-        # Beside a toolkit from elsewhere, it would bring a second copy of CUDA's libraries.
+def _effort(role: str, candidate: Candidate, chosen: Chosen) -> int:
+    provider = candidate.supply
+    if isinstance(provider, File) and not candidate.own:
+        return 2 if supplies().variant_of(provider).run or provider.manual else 1
+    if isinstance(provider, CondaProvider) and role in _LIBRARIES and "cuda" in chosen:
+        # Beside a toolkit from elsewhere, a conda library would bring a second copy of CUDA's libraries.
         return 0 if isinstance(chosen["cuda"].supply, CondaProvider) else 3
-    return 1 if isinstance(supply, Image) else 0
+    return 1 if isinstance(provider, Image) else 0

@@ -1,4 +1,4 @@
-"""Tells why a question has no answer: the fewest choices that clash, the rules, and what would work."""
+"""Explains why roles cannot be solved: the fewest choices that clash, the rules, and what would work."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -19,7 +19,10 @@ CPU = "cpu"
 
 @attrs.frozen(kw_only=True)
 class Choice:
-    """Something that the user chose. `subject` is a role, a project, "cpu", or a card's capability."""
+    """Describes something that the user chose.
+
+    `subject` is a role, a project, "cpu", or a card's capability.
+    """
 
     subject: str
     text: str
@@ -28,7 +31,11 @@ class Choice:
 
 @attrs.frozen(kw_only=True)
 class RoleProblem:
-    """`offers` has all that a role could be, were it free. Those in `needed` cannot be left out."""
+    """Holds the inputs of the role solver, in a form that can be relaxed to explain a conflict.
+
+    `domains` has the candidates that the user's choices allow, and `offers` all candidates of each role. The
+    roles in `needed` cannot be left out.
+    """
 
     base: Stack
     domains: Mapping[str, Sequence[Candidate]]
@@ -38,12 +45,15 @@ class RoleProblem:
     waived: Collection[str] = ()
 
     def search(self, rank: Rank | None = None) -> RoleSolver:
+        """Make a solver for this problem, which prefers candidates by `rank` if given."""
         return RoleSolver(self.base, self.domains, self.catalog, self.waived, rank)
 
     def solvable(self) -> bool:
+        """Return whether some choice of candidates breaks no refusing rule."""
         return self.search().solve() is not None
 
     def without(self, subject: str) -> "RoleProblem":
+        """Return the problem without the user's choice about one subject."""
         base, domains = self.base, dict(self.domains)
         if subject in self.needed and subject in domains:
             domains[subject] = [*domains[subject], *self.offers[subject]]
@@ -58,11 +68,14 @@ class RoleProblem:
         return attrs.evolve(self, base=freed, domains=domains)
 
     def waiving(self, rules: Collection[str]) -> "RoleProblem":
+        """Return the problem with more rules waived."""
         return attrs.evolve(self, waived={*self.waived, *rules})
 
 
 @attrs.frozen(kw_only=True)
 class Conflict:
+    """Describes choices that clash, the rules that they break, and the nearest versions that work."""
+
     choices: list[Choice]
     findings: list[Finding]
     # Per role, the nearest versions that end the clash.
@@ -72,6 +85,7 @@ class Conflict:
 
     @property
     def advice(self) -> str:
+        """A sentence that names the nearest working versions, or "" if there are none."""
         ways = [
             f"{role} {' or '.join(found)}" + (", with further changes" if role in self.partial else "")
             for role, found in self.nearest.items()
@@ -79,7 +93,10 @@ class Conflict:
         return f"The nearest that would work: {'; or '.join(ways)}." if ways else ""
 
     def as_findings(self) -> list[Finding]:
-        """Where it takes several rules, each is about all the components that they have between them."""
+        """Return the findings with the advice added.
+
+        Where several rules cause the conflict, each finding names the components of all of them.
+        """
         involved = tuple(dict.fromkeys(name for finding in self.findings for name in finding.components))
         return [
             attrs.evolve(finding, components=involved, fix=f"{finding.fix} {self.advice}".strip())
@@ -87,6 +104,7 @@ class Conflict:
         ]
 
     def error(self) -> ConflictError:
+        """Make the error that shows this conflict to the user."""
         lines = [f"{choice.place}: {choice.text}" if choice.place else choice.text for choice in self.choices]
         lines += [finding.headline for finding in self.findings]
         hint = "\n".join(
@@ -103,21 +121,25 @@ class Conflict:
 
 
 def waiver_hint(findings: Sequence[Finding]) -> str:
+    """Return a sentence that tells how to waive the rule of the last finding."""
     return f'If you know better, add {findings[-1].rule} = "your reason" to the recipe\'s [waive] table.'
 
 
-def explain(question: RoleProblem, choices: Sequence[Choice]) -> Conflict:
-    """`question` has no answer. Earlier choices are the first to be found innocent."""
-    core, guilty = question, []
+def explain(problem: RoleProblem, choices: Sequence[Choice]) -> Conflict:
+    """Reduce an unsolvable problem to a minimal set of clashing choices.
+
+    Earlier choices are dropped first.
+    """
+    core, clashing = problem, []
     for subject in dict.fromkeys(choice.subject for choice in choices):
         if (freed := core.without(subject)).solvable():
-            guilty.append(subject)
+            clashing.append(subject)
         else:
             core = freed
-    cures = {role: list(_nearest(question, role)) for role in guilty if role in question.domains}
+    cures = {role: list(_nearest(problem, role)) for role in clashing if role in problem.domains}
     nearest = {role: found for role, cure in cures.items() if (found := cure or list(_nearest(core, role)))}
     return Conflict(
-        choices=[choice for choice in choices if choice.subject in guilty],
+        choices=[choice for choice in choices if choice.subject in clashing],
         findings=list(_reasons(core)),
         nearest=nearest,
         partial=frozenset(role for role in nearest if not cures[role]),
@@ -125,7 +147,7 @@ def explain(question: RoleProblem, choices: Sequence[Choice]) -> Conflict:
 
 
 def _reasons(core: RoleProblem) -> Iterator[Finding]:
-    """A smallest set of rules, each shown at versions that satisfy all the others."""
+    """Yield a finding for each of a minimal set of rules, at versions that satisfy the other rules."""
     (search := core.search()).solve()
     core = core.waiving(core.catalog.rule_names - search.culprits)
     essential = []
@@ -140,21 +162,21 @@ def _reasons(core: RoleProblem) -> Iterator[Finding]:
         yield next(finding for finding in found if finding.rule == name and finding.level == REFUSE)
 
 
-def _closest(name: str, search: RoleSolver, role: str, option: Candidate, chosen: object) -> list[int]:
-    """A rule is clearest at the version just past its bound."""
+def _closest(name: str, search: RoleSolver, role: str, candidate: Candidate, chosen: object) -> list[int]:
+    """Rank candidates by closeness to a rule's bound, since a violation is clearest just past the bound."""
     rule = next(rule for rule in search.catalog.rules if rule.name == name)
     is_ceiling = rule.cases[-1].get("needs", "").startswith("<")
     sign = 1 if is_ceiling and role == rule.limited_component else -1
-    return [sign * number for number in numbers(option.version or "")]
+    return [sign * number for number in numbers(candidate.version or "")]
 
 
-def _nearest(question: RoleProblem, role: str) -> Iterator[str]:
-    """The closest version on each side of those that were asked for."""
-    asked = [low for option in question.domains[role] for low, _ in span(option.said.get(role, ""))]
-    known = [option for option in question.offers[role] if option.version]
-    ordered = sorted(known, key=lambda option: numbers(option.version or ""))
-    below = [option for option in ordered if numbers(option.version or "") < min(asked, default=())]
+def _nearest(problem: RoleProblem, role: str) -> Iterator[str]:
+    """Yield the closest working version below, and above, the versions that were asked for."""
+    asked = [low for candidate in problem.domains[role] for low, _ in span(candidate.said.get(role, ""))]
+    known = [candidate for candidate in problem.offers[role] if candidate.version]
+    ordered = sorted(known, key=lambda candidate: numbers(candidate.version or ""))
+    below = [candidate for candidate in ordered if numbers(candidate.version or "") < min(asked, default=())]
     for side in (below[::-1], ordered[len(below) :]):
-        others = {other: options for other, options in question.domains.items() if other != role}
-        if side and (chosen := attrs.evolve(question, domains={role: side, **others}).search().solve()):
+        others = {other: candidates for other, candidates in problem.domains.items() if other != role}
+        if side and (chosen := attrs.evolve(problem, domains={role: side, **others}).search().solve()):
             yield chosen[role].label(role)

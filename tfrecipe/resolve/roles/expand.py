@@ -23,23 +23,29 @@ from tfrecipe.schema.types import PARSERS, Name, Provision, PypiSpec, WantedVers
 
 @attrs.frozen(kw_only=True)
 class ExpandedRecipe:
+    """Holds a recipe with the resolver's choices written in, and what the lock must record about them."""
+
     recipe: Recipe
     # Per component whose source is the catalog's: where its hash comes from, and its variant.
     origins: dict[str, tuple[str, str | None]]
-    # Per component whose PyPI requirements are the catalog's: what the lock must record of them.
+    # Per component whose PyPI requirements are the catalog's: the specs, if the lock must record them.
     specs: dict[str, tuple[PypiSpec, ...]]
 
 
-def expand_recipe(wishes: RoleRequest, chosen: Chosen, old: Mapping[str, Node]) -> ExpandedRecipe:
-    return _Expander(wishes, chosen, old).filled()
+def expand_recipe(request: RoleRequest, chosen: Chosen, old: Mapping[str, Node]) -> ExpandedRecipe:
+    """Write the chosen candidates into the recipe. `old` has the previous lock's kept nodes, by role."""
+    return _Expander(request, chosen, old).expand()
 
 
-def wheel_requirement(wishes: RoleRequest, release: str | None, extra: bool) -> PypiSpec:
-    """The index may have later point releases than the catalog, so only the minor release is fixed."""
-    wheel = wishes.catalog.wheel(release or ">=99")
-    bounds = {str(bound) for bound in versions.specifier(wishes.tensorflow_version or "")}
+def wheel_requirement(request: RoleRequest, release: str | None, extra: bool) -> PypiSpec:
+    """Return the PyPI requirement for an official wheel, with its CUDA extra if `extra` is set.
+
+    The index may have later point releases than the catalog, so only the minor release is fixed.
+    """
+    wheel = request.catalog.wheel(release or ">=99")
+    bounds = {str(bound) for bound in versions.specifier(request.tensorflow_version or "")}
     minor = versions.numbers(release or "")[:2]
-    if len(minor) == 2 and not within(wishes.tensorflow_version or "", "{}.{}".format(*minor)):
+    if len(minor) == 2 and not within(request.tensorflow_version or "", "{}.{}".format(*minor)):
         bounds.add("=={}.{}.*".format(*minor))
     extras = f"[{wheel.extra}]" if extra and wheel and wheel.extra else ""
     project = (wheel and wheel.project) or "tensorflow"
@@ -47,39 +53,41 @@ def wheel_requirement(wishes: RoleRequest, release: str | None, extra: bool) -> 
 
 
 class _Expander:
-    def __init__(self, wishes: RoleRequest, chosen: Chosen, old: Mapping[str, Node]) -> None:
-        self.wishes, self.chosen, self.old = wishes, dict(chosen), old
-        self.components, self.holders = dict(wishes.recipe.components), dict(wishes.holders)
-        self.target = wishes.recipe.target
+    def __init__(self, request: RoleRequest, chosen: Chosen, old: Mapping[str, Node]) -> None:
+        self.request, self.chosen, self.old = request, dict(chosen), old
+        self.components, self.name_by_role = dict(request.recipe.components), dict(request.name_by_role)
+        self.target = request.recipe.target
         self.origins: dict[str, tuple[str, str | None]] = {}
         self.specs: dict[str, tuple[PypiSpec, ...]] = {}
 
-    def filled(self) -> ExpandedRecipe:
-        tensorflow = self.wishes.tensorflow
+    def expand(self) -> ExpandedRecipe:
+        tensorflow = self.request.tensorflow
         if tensorflow and tensorflow.prebuilt and needs_source(tensorflow):
             self._official_wheel()
         for role in self.chosen:
-            self._holder(role)
-        if (system := self.wishes.component("system")) and needs_source(system):
+            self._ensure_component(role)
+        if (system := self.request.component("system")) and needs_source(system):
             self._image(
                 next(i for i in supplies().image if versions.matches(i.version, system.version or i.version))
             )
-        for role, option in self.chosen.items():
-            self._supply(role, option)
-        if self.wishes.builds_tensorflow:
+        for role, candidate in self.chosen.items():
+            self._apply_provider(role, candidate)
+        if self.request.builds_tensorflow:
             self._source_build()
-        elif tensorflow and WHEEL in self.wishes.traits:
+        elif tensorflow and WHEEL in self.request.traits:
             added = [
-                role for role in NVIDIA_ROLES if role in self.holders and role not in self.wishes.holders
+                role
+                for role in NVIDIA_ROLES
+                if role in self.name_by_role and role not in self.request.name_by_role
             ]
             self._link("tensorflow", run_needs=self._names(added))
         components = {name: self._with_sizes(name, self.components[name]) for name in sorted(self.components)}
-        recipe = attrs.evolve(self.wishes.recipe, components=components, target=self.target)
+        recipe = attrs.evolve(self.request.recipe, components=components, target=self.target)
         return ExpandedRecipe(recipe=recipe, origins=self.origins, specs=self.specs)
 
     def _with_sizes(self, name: str, component: Component) -> Component:
         """Give the catalog's size to each file that the recipe spells out and the last lock does not hold."""
-        old = self.wishes.locked.get(name)
+        old = self.request.locked.get(name)
         locked = (
             {pin.sha256 for pin in (old.source, *old.updates) if isinstance(pin, UrlPin)} if old else set()
         )
@@ -87,16 +95,16 @@ class _Expander:
         def size_of(file: Component | Update) -> int | None:
             if file.size is not None or not (component.role and file.sha256) or file.sha256 in locked:
                 return file.size
-            known = self.wishes.catalog.files(component.role)
+            known = self.request.catalog.files(component.role)
             return next((other.size for other in known if other.sha256 == file.sha256 and other.size), None)
 
         updates = tuple(attrs.evolve(update, size=size_of(update)) for update in component.updates)
         return attrs.evolve(component, size=size_of(component), updates=updates)
 
-    def _holder(self, role: str, **first: object) -> Name:
-        if role not in self.holders:
-            self.holders[role] = self._add(role, Component(role=role, **first))  # type: ignore[arg-type]
-        return self.holders[role]
+    def _ensure_component(self, role: str, **first: object) -> Name:
+        if role not in self.name_by_role:
+            self.name_by_role[role] = self._add(role, Component(role=role, **first))  # type: ignore[arg-type]
+        return self.name_by_role[role]
 
     def _add(self, name: str, component: Component) -> Name:
         if name in self.components:
@@ -106,14 +114,14 @@ class _Expander:
         return Name(name)
 
     def _set(self, role: str, **changes: object) -> None:
-        name = self.holders[role]
+        name = self.name_by_role[role]
         self.components[name] = attrs.evolve(self.components[name], **changes)  # type: ignore[arg-type]
 
     def _names(self, roles: Iterable[str]) -> list[Name]:
-        return [self.holders[role] for role in roles if role in self.holders]
+        return [self.name_by_role[role] for role in roles if role in self.name_by_role]
 
     def _link(self, role: str, needs: Iterable[Name] = (), run_needs: Iterable[Name] = ()) -> None:
-        now = self.components[self.holders[role]]
+        now = self.components[self.name_by_role[role]]
         self._set(
             role,
             needs=tuple(sorted({*now.needs, *needs})),
@@ -122,42 +130,42 @@ class _Expander:
 
     def _official_wheel(self) -> None:
         release = self.chosen["tensorflow"].said.get("tensorflow")
-        own_libraries = {*self.holders, *self.wishes.named_in_needs} & {"cuda", "cudnn"}
-        spec = wheel_requirement(self.wishes, release, extra=not own_libraries)
+        own_libraries = {*self.name_by_role, *self.request.named_in_needs} & {"cuda", "cudnn"}
+        spec = wheel_requirement(self.request, release, extra=not own_libraries)
         self._set("tensorflow", pypi=(spec,))
         if "[" in spec:
             self.chosen = {
-                role: option for role, option in self.chosen.items() if role not in ("cuda", "cudnn")
+                role: candidate for role, candidate in self.chosen.items() if role not in ("cuda", "cudnn")
             }
 
-    def _supply(self, role: str, option: Candidate) -> None:
-        supply = option.supply
-        if isinstance(supply, CondaProvider) and supply.packages:
-            self._set(role, conda=supply.packages)
-        elif isinstance(supply, CondaProvider) and role == "gcc" and role not in self.wishes.holders:
+    def _apply_provider(self, role: str, candidate: Candidate) -> None:
+        provider = candidate.supply
+        if isinstance(provider, CondaProvider) and provider.packages:
+            self._set(role, conda=provider.packages)
+        elif isinstance(provider, CondaProvider) and role == "gcc" and role not in self.request.name_by_role:
             # An old compiler pins a linker that later Pythons refuse.
             self._set(role, group=Name(role))
-        elif isinstance(supply, Image):
-            self._image(supply)
-            self._set(role, host=True, version=supply.gcc)
-            self.origins[self.holders[role]] = (supply.evidence, None)
-        elif isinstance(supply, File):
-            self._file(role, supply, option.kept)
+        elif isinstance(provider, Image):
+            self._image(provider)
+            self._set(role, host=True, version=provider.gcc)
+            self.origins[self.name_by_role[role]] = (provider.evidence, None)
+        elif isinstance(provider, File):
+            self._file(role, provider, candidate.locked)
         elif any(row.role == role and (row.jdk or row.run) for row in supplies().variant):
-            # A file of the catalog takes the same to become its role when the recipe spells it out.
-            file = self.wishes.catalog_file(role)
-            if file and not self.components[self.holders[role]].build:
+            # A catalog file needs the same JDK or build when the recipe gives its URL and hash.
+            file = self.request.catalog_file(role)
+            if file and not self.components[self.name_by_role[role]].build:
                 self._prepare(role, file, kept=False)
 
     def _image(self, image: Image) -> None:
-        self.origins[self._holder("system")] = (image.evidence, None)
+        self.origins[self._ensure_component("system")] = (image.evidence, None)
         self._set("system", image=image.image, version=image.version)
         # What the solvers choose must also run inside the image.
         glibc = min(self.target.glibc, WantedVersion(image.glibc), key=versions.numbers)
         self.target = attrs.evolve(self.target, glibc=glibc)
 
     def _file(self, role: str, file: File, kept: bool) -> None:
-        self.origins[self.holders[role]] = (file.provenance, file.variant or None)
+        self.origins[self.name_by_role[role]] = (file.provenance, file.variant or None)
         main, updates = file, []
         if kept:
             updates = [Update(urls=u.urls, sha256=u.sha256, size=u.size) for u in self.old[role].updates]
@@ -169,11 +177,11 @@ class _Expander:
 
     def _prepare(self, role: str, file: File, kept: bool) -> None:
         variant = supplies().variant_of(file)
-        if variant.jdk and "jdk" not in self.holders:
-            self._link(role, run_needs=[self._holder("jdk", version=variant.jdk)])
+        if variant.jdk and "jdk" not in self.name_by_role:
+            self._link(role, run_needs=[self._ensure_component("jdk", version=variant.jdk)])
         if not variant.run:
             return
-        if missing := [need for need in variant.needs if need not in self.holders]:
+        if missing := [need for need in variant.needs if need not in self.name_by_role]:
             message = (
                 f"the catalog has {role} {file.version} as source only, and building it needs {missing[0]}"
             )
@@ -182,7 +190,7 @@ class _Expander:
             )
         needs = self._names([*variant.needs, *variant.uses])
         if variant.tools:
-            name = f"{self.holders[role]}-tools"
+            name = f"{self.name_by_role[role]}-tools"
             needs.append(self._add(name, Component(conda=variant.tools, group=Name(name))))
         self._set(role, build=(kept and self.old[role].build) or ScriptBuild(run=variant.run))
         self._link(role, needs=needs)
@@ -190,7 +198,7 @@ class _Expander:
     def _with_updates(self, last: File) -> tuple[File, list[Update]]:
         release = last.version.rpartition(".")[0]
         files: dict[str, File] = {}
-        for file in self.wishes.catalog.files(last.role):
+        for file in self.request.catalog.files(last.role):
             if within(file.version, release) and overlap(file.version, f"<={last.version}"):
                 files.setdefault(file.version, file)
         if release not in files:
@@ -201,17 +209,17 @@ class _Expander:
         return main, [Update(urls=file.urls, sha256=file.sha256, size=file.size) for file in updates]
 
     def _source_build(self) -> None:
-        component = self.components[self.holders["tensorflow"]]
+        component = self.components[self.name_by_role["tensorflow"]]
         build = component.build or TensorflowBuild()
         assert isinstance(build, TensorflowBuild)
         self._set("tensorflow", build=build)
         release = self.chosen["tensorflow"].said.get("tensorflow")
-        if self.wishes.commit and not component.version:
-            self._set("tensorflow", version=self.wishes.commit.version)
+        if self.request.commit and not component.version:
+            self._set("tensorflow", version=self.request.commit.version)
         if build.targets or not release:
             return
-        supply = self.chosen["tensorflow"].supply
-        file = supply if isinstance(supply, File) else self.wishes.catalog_file("tensorflow")
+        provider = self.chosen["tensorflow"].supply
+        file = provider if isinstance(provider, File) else self.request.catalog_file("tensorflow")
         release = file.version if file else release
         if locked := self._locked_source_build():
             provides, requires = locked.provides, locked.requires
@@ -230,7 +238,7 @@ class _Expander:
 
     def _locked_source_build(self) -> Node | None:
         """Return TensorFlow's node in the last lock, if it builds the wheel of the same release."""
-        component, node = self.components[self.holders["tensorflow"]], self.old.get("tensorflow")
+        component, node = self.components[self.name_by_role["tensorflow"]], self.old.get("tensorflow")
         if not (node and node.provides and isinstance(node.build, TensorflowBuild)):
             return None
         same_version = node.version == versions.named_version(component.version or "*")
@@ -238,9 +246,9 @@ class _Expander:
         return node if same_version and same_file else None
 
     def _add_build_packages(self, tensorflow: Component, release: str, kept: bool) -> None:
-        name = f"{self.holders['tensorflow']}-tools"
+        name = f"{self.name_by_role['tensorflow']}-tools"
         implied = requirements("implied_building", release)
-        if kept and (locked := self.wishes.locked.get(name)):
+        if kept and (locked := self.request.locked.get(name)):
             specs = locked.specs or implied
         else:
             specs = requirements("building", release)
@@ -248,6 +256,6 @@ class _Expander:
             return
         if specs != implied:
             self.specs[name] = specs
-        # In TensorFlow's own group, so that it runs with the NumPy that it was compiled against.
+        # Use TensorFlow's own group, so that TensorFlow runs with the NumPy that it was compiled against.
         packages = Component(pypi=specs, group=tensorflow.group, as_of=tensorflow.as_of)
         self._link("tensorflow", needs=[self._add(name, packages)])

@@ -1,4 +1,4 @@
-"""What a recipe says of its stack, before anything is chosen."""
+"""Works out what a recipe asks of its stack, before any version is chosen."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -25,57 +25,63 @@ _CONDA_SUPPLIERS = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudn
 
 
 def needs_source(component: Component) -> bool:
-    """Whether the resolver is to find a role's source."""
+    """Return whether a component has a role whose source the resolver must find."""
     builds_other = component.build and not isinstance(component.build, TensorflowBuild)
     return bool(component.role) and not component.source_keys and not builds_other
 
 
 class RoleRequest:
+    """Derives from a recipe the roles, traits and versions that the role solver starts from."""
+
     def __init__(self, recipe: Recipe, catalog: Catalog, locked: Mapping[str, Node]) -> None:
         """Read a recipe beside `locked`, the nodes of its last lock that are not being upgraded."""
         self.recipe, self.catalog, self.locked = recipe, catalog, locked
-        self.holders: dict[str, Name] = {c.role: name for name, c in recipe.components.items() if c.role}
+        self.name_by_role: dict[str, Name] = {c.role: name for name, c in recipe.components.items() if c.role}
         self.tensorflow = self.component("tensorflow")
 
     def component(self, role: str) -> Component | None:
-        return self.recipe.components[self.holders[role]] if role in self.holders else None
+        """Return the recipe's component with a role, if there is one."""
+        return self.recipe.components[self.name_by_role[role]] if role in self.name_by_role else None
 
     def catalog_file(self, role: str) -> File | None:
-        """The catalog's entry for a source that the recipe spells out."""
+        """Return the catalog's download that has the sha256 that the recipe gives for a role."""
         if not (component := self.component(role)) or not component.sha256:
             return None
         return next((file for file in self.catalog.files(role) if file.sha256 == component.sha256), None)
 
     def requirements(self) -> Iterator[tuple[Name, Requirement]]:
+        """Yield the PyPI requirements of TensorFlow's group, or else of the main group, by component."""
         for name, component in self.recipe.components.items():
             if component.group == (self.tensorflow.group if self.tensorflow else MAIN_GROUP):
                 yield from ((name, Requirement(spec)) for spec in component.pypi)
 
     @cached_property
     def wheel(self) -> Requirement | None:
-        """TensorFlow's own requirement, where it comes from PyPI."""
+        """The requirement that names TensorFlow, if TensorFlow comes from PyPI."""
         asked = map(Requirement, self.tensorflow.pypi if self.tensorflow else ())
         return next((r for r in asked if canonicalize_name(r.name) in TENSORFLOW_PROJECTS), None)
 
     @cached_property
     def commit(self) -> Commit | None:
-        """Return what the catalog knows of TensorFlow's revision. A locked one keeps its locked version."""
+        """The catalog's entry for TensorFlow's git revision. A locked revision keeps its locked version."""
         tensorflow = self.tensorflow
         if not (tensorflow and tensorflow.rev and (known := self.catalog.commit(tensorflow.rev))):
             return None
-        node = self.locked.get(self.holders["tensorflow"])
+        node = self.locked.get(self.name_by_role["tensorflow"])
         if node and isinstance(node.source, GitPin) and node.source.rev == tensorflow.rev:
             return attrs.evolve(known, version=WantedVersion(node.version)) if node.version else None
         return known
 
     @cached_property
     def tensorflow_version(self) -> str | None:
+        """The version or range of TensorFlow that the recipe asks for, if any."""
         if self.wheel and self.wheel.specifier:
             return ",".join(sorted(map(str, self.wheel.specifier)))
         return (self.tensorflow and self.tensorflow.version) or (self.commit and self.commit.version) or None
 
     @cached_property
     def traits(self) -> frozenset[str]:
+        """The stack's traits that follow from the target CPU and from where TensorFlow comes from."""
         found, tensorflow = cpu_traits(self.recipe.target.cpu), self.tensorflow
         if tensorflow and self.wheel:
             named = versions.named_version(self.tensorflow_version or "*")
@@ -90,7 +96,7 @@ class RoleRequest:
 
     @cached_property
     def supplied(self) -> set[str]:
-        """Roles that packages bring, as NVIDIA's wheels do."""
+        """The roles that PyPI packages provide, as NVIDIA's wheels do."""
         found: set[str] = set()
         for _, requirement in self.requirements():
             if any(canonicalize_name(extra) == "and-cuda" for extra in requirement.extras):
@@ -100,6 +106,7 @@ class RoleRequest:
 
     @cached_property
     def builds_tensorflow(self) -> bool:
+        """Whether TensorFlow is built from source by a build of kind `tensorflow`."""
         tensorflow = self.tensorflow
         return bool(
             tensorflow
@@ -109,6 +116,7 @@ class RoleRequest:
 
     @cached_property
     def named_in_needs(self) -> set[str]:
+        """The names in `needs` or `run_needs` that are not components, so the resolver must add them."""
         components = self.recipe.components
         named = {
             need for component in components.values() for need in (*component.needs, *component.run_needs)
@@ -120,7 +128,7 @@ class RoleRequest:
         """The roles that the recipe cannot do without, whether or not it has them."""
         tensorflow, target = self.tensorflow, self.recipe.target
         wants_gpu = bool(
-            target.gpus or target.compute_capabilities or self.holders.keys() & {"cuda", "cudnn"}
+            target.gpus or target.compute_capabilities or self.name_by_role.keys() & {"cuda", "cudnn"}
         )
         found = set()
         if tensorflow and self.builds_tensorflow:
@@ -129,14 +137,14 @@ class RoleRequest:
             if is_release or (self.tensorflow_version and wants_gpu):
                 found |= {"cuda", "cudnn"}
             # Any other source may be meant for the host's compiler.
-            if is_release and "system" not in self.holders:
+            if is_release and "system" not in self.name_by_role:
                 found.add("gcc")
         elif tensorflow and OFFICIAL in self.traits:
             found.add("python")
             gpu_only = tensorflow.prebuilt or (self.wheel and "gpu" in canonicalize_name(self.wheel.name))
             # A wheel that is there for another component's build may never have to use a card.
             components = self.recipe.components.values()
-            serves_build = any(self.holders["tensorflow"] in component.needs for component in components)
+            serves_build = any(self.name_by_role["tensorflow"] in component.needs for component in components)
             if WHEEL in self.traits and (gpu_only or (wants_gpu and not serves_build)):
                 found |= {"cuda", "cudnn"} - self.supplied
         for component in self.recipe.components.values():
@@ -147,15 +155,15 @@ class RoleRequest:
     @cached_property
     def compiles(self) -> bool:
         """Whether a build is given CUDA."""
-        cuda = self.holders.get("cuda", "cuda")
+        cuda = self.name_by_role.get("cuda", "cuda")
         if self.builds_tensorflow:
-            return "cuda" in self.holders or "cuda" in self.needed
+            return "cuda" in self.name_by_role or "cuda" in self.needed
         return any(
             component.build and cuda in component.needs for component in self.recipe.components.values()
         )
 
     def base(self) -> Stack:
-        """All but the roles."""
+        """Return the stack without its roles: the target, the traits and the requested PyPI versions."""
         target = self.recipe.target
         cards = target_cards(target.gpus, target.compute_capabilities, self.catalog)
         known = {"glibc": str(target.glibc)}
