@@ -38,7 +38,7 @@ def filled(lab, name):
     repository = f'{{ git = "https://example.org/tf", rev = "{name}", build.kind = "tensorflow" }}'
     stated = f'"=={name}"' if "sha256" in SOURCES[name] else repository
     recipe = load(lab.recipe(f'[components]\ntensorflow = {stated}\nbazel = "<7"\npython = "3.6"'))
-    return resolve(recipe, load_catalog()).filled.recipe.components["tensorflow"]
+    return resolve(recipe, load_catalog()).expanded.recipe.components["tensorflow"]
 
 
 @pytest.mark.parametrize("name", SOURCES)

@@ -34,7 +34,7 @@ def test_omitted_roles_get_the_tested_combination(lab):
 
 
 def test_a_version_alone_becomes_a_whole_source_build(lab):
-    components = resolved(lab, 'tensorflow = "1.8"').filled.recipe.components
+    components = resolved(lab, 'tensorflow = "1.8"').expanded.recipe.components
     tensorflow = components["tensorflow"]
     assert (tensorflow.build.kind, tensorflow.provides) == ("tensorflow", ("tensorflow==1.8.0",))
     assert "tensorboard<1.9.0,>=1.8.0" in tensorflow.requires
@@ -65,12 +65,14 @@ def test_a_range_gets_the_newest_that_fits(lab, components, target, role, versio
 
 
 def test_a_library_is_the_build_for_its_toolkit_and_an_added_compiler_is_solved_apart(lab):
-    components = resolved(lab, 'tensorflow = "2.4"').filled.recipe.components
+    components = resolved(lab, 'tensorflow = "2.4"').expanded.recipe.components
     assert (components["cudnn"].for_cuda, components["gcc"].group) == ("11.0", "gcc")
 
 
 def test_nvidias_wheels_supply_their_roles(lab):
-    components = resolved(lab, 'tensorflow = { version = "2.19", prebuilt = true }').filled.recipe.components
+    components = resolved(
+        lab, 'tensorflow = { version = "2.19", prebuilt = true }'
+    ).expanded.recipe.components
     assert list(components) == ["python", "tensorflow"]
     assert components["tensorflow"].pypi == ("tensorflow[and-cuda]==2.19.*",)
 

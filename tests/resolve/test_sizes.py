@@ -8,13 +8,13 @@ import pytest
 from tests.support.lab import REPOSITORY
 from tfrecipe.build import preflight
 from tfrecipe.catalog.loader import load_catalog
-from tfrecipe.catalog.providers import supplies
+from tfrecipe.catalog.providers import load_providers
 from tfrecipe.lockfile.io import read_lock
 
 CUDA_SIZE, IMAGE_SIZE = 1639829845, 236392015
 SPELT_OUT = f"""
 [components]
-system.image = "{supplies().image[0].image}"
+system.image = "{load_providers().image[0].image}"
 [components.cuda]
 version = "9.1.85"
 url = "https://example.org/cuda.run"
@@ -42,7 +42,7 @@ def test_a_new_lock_has_the_sizes_and_an_older_one_stays_fresh_without_them(lab,
 
 
 def test_the_shipped_locks_have_every_size_that_the_catalog_has():
-    known = {image.image.partition("@sha256:")[2]: image.size for image in supplies().image}
+    known = {image.image.partition("@sha256:")[2]: image.size for image in load_providers().image}
     for role in ("driver", "cuda", "cudnn", "nccl", "bazel", "tensorflow"):
         known |= {file.sha256: file.size for file in load_catalog().files(role) if file.size}
     pins = [

@@ -7,7 +7,7 @@ import attrs
 from tfrecipe.catalog.from_lock import stack_of
 from tfrecipe.catalog.loader import Catalog, catalog_of
 from tfrecipe.catalog.model import WARN
-from tfrecipe.catalog.providers import supplies
+from tfrecipe.catalog.providers import load_providers
 from tfrecipe.catalog.roles import roles
 from tfrecipe.catalog.rules import Finding, check_rules, verdict_of
 from tfrecipe.catalog.stack import Stack
@@ -16,7 +16,7 @@ from tfrecipe.lockfile.model import Lock
 from tfrecipe.recipe.discovery import lock_path_of, project_of
 from tfrecipe.recipe.loader import load_recipe
 from tfrecipe.recipe.model import Recipe
-from tfrecipe.recipe.stack_spec import Spec, StackSpec, read_words
+from tfrecipe.recipe.stack_spec import Spec, StackSpec, parse_stack_spec
 from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.roles.check import check_stack_spec
 from tfrecipe.resolve.roles.resolver import resolve
@@ -42,7 +42,7 @@ def check_stack(spec: StackSpec, catalog: Catalog, reporter: Reporter) -> CheckR
     for name in checked.ignored:
         reporter.note(f"no rule is about {name}, so it was not checked")
     findings, release = checked.findings, checked.versions.get("tensorflow", "")
-    if not spec.prebuilt and release[:1].isdigit() and not supplies().can_build(release):
+    if not spec.prebuilt and release[:1].isdigit() and not load_providers().can_build(release):
         message, fix = f"tfrecipe cannot build tensorflow {release} from source", "Use --prebuilt."
         if spec.prebuilt is None:
             reporter.note(f"{message}; add --prebuilt to judge the official wheel")
@@ -89,7 +89,7 @@ def _lock_of(recipe: Recipe) -> tuple[Lock | None, bool]:
 def _as_stack_spec(recipe: Recipe, catalog: Catalog) -> StackSpec:
     stated = {c.role: c for c in recipe.components.values() if c.role and c.role != "system" and c.version}
     tensorflow = stated.get("tensorflow")
-    spec = read_words(
+    spec = parse_stack_spec(
         (),
         recipe.target.gpus,
         recipe.target.compute_capabilities,

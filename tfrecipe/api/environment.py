@@ -22,7 +22,7 @@ from tfrecipe.environment.test_runner import TestResult, run_tests
 from tfrecipe.environment.variables import own_variables, uses_stub
 from tfrecipe.errors import InputError, TfrecipeError
 from tfrecipe.machine import require_linux
-from tfrecipe.recipe.discovery import find_recipe, project_of, word_for
+from tfrecipe.recipe.discovery import find_recipe, project_of, recipe_argument
 from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.sandbox.command import SandboxCommand
@@ -175,7 +175,7 @@ def select_generation(generations: Generations, number: int | None, context: Con
     The generation is protected from `gc` while the store is open.
     """
     path, known = generations.profile.recipe, generations.numbers()
-    realize = f"Run `tfrecipe realize {shlex.quote(word_for(path))}`."
+    realize = f"Run `tfrecipe realize {shlex.quote(recipe_argument(path))}`."
     chosen = generations.current() if number is None else number
     if chosen is None:
         untested = (

@@ -16,7 +16,7 @@ from tfrecipe.environment.generations import Generation, Generations, lock_hash
 from tfrecipe.errors import CheckError, TfrecipeError, machine_errors
 from tfrecipe.files import copy_file, temporary_name
 from tfrecipe.lockfile.model import Lock
-from tfrecipe.recipe.discovery import word_for
+from tfrecipe.recipe.discovery import recipe_argument
 from tfrecipe.sources.base import Context
 from tfrecipe.store.profile import Profile
 
@@ -93,11 +93,11 @@ class Installer:
         self._result = attrs.evolve(self._result, tests=tests)
         trial = f"{self._command('run')} --generation {number} -- bash"
         state = "is still the current one" if generations.current() == number else "did not become current"
-        test_runner.refuse_failures(tests, f"The environment {state}. To try it: {trial}")
+        test_runner.require_tests_passed(tests, f"The environment {state}. To try it: {trial}")
         generations.switch_to(number)
 
     def _command(self, name: str) -> str:
-        return f"tfrecipe {name} {shlex.quote(word_for(self._context.recipe_file))}"
+        return f"tfrecipe {name} {shlex.quote(recipe_argument(self._context.recipe_file))}"
 
 
 def _require_reproducible(outcomes: Outcomes) -> None:

@@ -132,10 +132,10 @@ def _repair(found: Sequence[Damage], repairer: Repairer, verifier: Verifier) -> 
         for damage in _find_damage(
             {path: kind for path, kind in items.items() if kind == DOWNLOAD}, verifier
         ):
-            repairer.mend_download(damage)
+            repairer.repair_download(damage)
         for path, kind in items.items():
             if kind == ENTRY:
-                repairer.mend_entry(Entry.at(path))
+                repairer.repair_entry(Entry.at(path))
         # An item that did not belong in the store has been set aside, so stop checking it.
         for damage in found:
             if damage.path == damage.within and damage.fault == ADDED:

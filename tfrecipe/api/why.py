@@ -25,7 +25,7 @@ from tfrecipe.recipe.locations import Lines
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
-from tfrecipe.resolve.pypi.finder import recalled_facts
+from tfrecipe.resolve.pypi.finder import cached_metadata
 from tfrecipe.resolve.roles import candidates
 from tfrecipe.schema.types import Name, NodeName
 from tfrecipe.sources.base import Context
@@ -122,7 +122,9 @@ def _why_not_newer(
     role: str, version: str, asked: Component, stack: Stack, lock: Lock, catalog: Catalog
 ) -> Iterator[str]:
     """Say why no newer version of a role was chosen."""
-    listed = candidates.wheel_offers(catalog) if asked.prebuilt else candidates.find_candidates(role, catalog)
+    listed = (
+        candidates.wheel_candidates(catalog) if asked.prebuilt else candidates.find_candidates(role, catalog)
+    )
     matching = candidates.matching(listed, role, asked.version, asked.for_cuda)
     newer = [
         candidate
@@ -132,7 +134,7 @@ def _why_not_newer(
     newer.sort(key=lambda candidate: versions.numbers(candidate.version or ""))
     refusals = {}
     for candidate in newer:
-        found = check_rules(stack.with_versions(candidate.said), catalog, lock.waive)
+        found = check_rules(stack.with_versions(candidate.versions), catalog, lock.waive)
         if not (
             refused := [
                 finding for finding in found if finding.level == REFUSE and role in finding.components
@@ -166,7 +168,7 @@ def _package_reasons(
         }
         for file in node.source.files if isinstance(node.source, PypiPin) else ():
             # A wheel's metadata is known only if these packages were solved with this store.
-            facts = recalled_facts(file.sha256, context.store)
+            facts = cached_metadata(file.sha256, context.store)
             specs = [spec for spec in (facts and facts.requires) or () if names_package(spec)]
             requirers |= {
                 f"{file.project} {file.version} requires {spec}"

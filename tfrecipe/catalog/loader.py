@@ -15,7 +15,7 @@ from tfrecipe.catalog.roles import roles
 from tfrecipe.catalog.version_ranges import Point, span, within
 from tfrecipe.config import load_settings
 from tfrecipe.schema.converter import converter, structure
-from tfrecipe.schema.document import Document, KeyPath, ValidationIssue, fault_error
+from tfrecipe.schema.document import Document, KeyPath, ValidationIssue, validation_error
 from tfrecipe.stamps import observe
 from tfrecipe.text import suggestion
 
@@ -179,7 +179,7 @@ def _read(path: Path) -> CatalogFile:
     document.refuse_newer_format(FORMAT)
     contents, issues = structure(_expand_releases(document.data), CatalogFile)
     if contents is None or (issues := issues or list(_issues(contents))):
-        raise fault_error("bad-catalog", issues, [document], "docs/stacks.md describes catalog files.")
+        raise validation_error("bad-catalog", issues, [document], "docs/stacks.md describes catalog files.")
     return contents
 
 

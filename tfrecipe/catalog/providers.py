@@ -77,7 +77,7 @@ class Providers:
 
 
 @cache
-def supplies() -> Providers:
+def load_providers() -> Providers:
     """Load the shipped providers and variants."""
     return converter.structure(read_data("supplies"), Providers)
 

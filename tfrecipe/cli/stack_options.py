@@ -10,7 +10,7 @@ from tfrecipe.catalog.loader import catalog_of
 from tfrecipe.cli.output import print_json
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.discovery import find_recipe, project_of, project_recipes, shipped_recipes
-from tfrecipe.recipe.stack_spec import StackSpec, is_word, read_words
+from tfrecipe.recipe.stack_spec import StackSpec, is_spec, parse_stack_spec
 from tfrecipe.text import display_path
 
 if TYPE_CHECKING:
@@ -36,12 +36,12 @@ def add_then_lock(parser: ArgumentParser) -> None:
 
 def parse_stack(arguments: Namespace) -> tuple[str | None, StackSpec]:
     """Split the parsed arguments into the recipe, if one is named, and the stack."""
-    texts = [text for text in arguments.words if is_word(text) and not os.path.isfile(text)]
+    texts = [text for text in arguments.words if is_spec(text) and not os.path.isfile(text)]
     others = [text for text in arguments.words if text not in texts]
     if len(others) > 1:
         raise InputError("usage", f"'{others[1]}' is not a name with a version", "Write it as cuda=9.1.")
     project = project_of(find_recipe(others[0])) if others else Path.cwd()
-    words = read_words(texts, arguments.gpu, arguments.compute, arguments.prebuilt, catalog_of(project))
+    words = parse_stack_spec(texts, arguments.gpu, arguments.compute, arguments.prebuilt, catalog_of(project))
     return next(iter(others), None), words
 
 

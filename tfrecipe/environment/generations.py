@@ -29,7 +29,7 @@ from tfrecipe.store.profile import Profile
 from tfrecipe.store.store import Entry, Store
 
 CURRENT, DESCRIPTION, KEEPS, USED, EXPORTED = "current", "generation.json", "keeps.json", "used", "exported"
-LINK, LAUNCHER, SPARE = "env", "run", "spare.json"
+LINK, LAUNCHER, BACKUP = "env", "run", "spare.json"
 
 
 @attrs.frozen(kw_only=True)
@@ -132,8 +132,8 @@ class Generations:
                     break
             else:
                 self._write(self.folder(number := max(numbers, default=0) + 1), generation)
-            if not (self.folder(number) / SPARE).exists():
-                keep_spare(self.folder(number), self.profile.store)
+            if not (self.folder(number) / BACKUP).exists():
+                write_backup(self.folder(number), self.profile.store)
             return number
 
     def _write(self, folder: Path, generation: Generation) -> None:
@@ -175,7 +175,7 @@ def other_users_generations(profile: Profile, lock: str | None) -> tuple[Generat
     return Generations(Profile(profile.store, profile.recipe, borrowed=folder.parent)), int(folder.name)
 
 
-def keep_spare(folder: Path, store: Store) -> None:
+def write_backup(folder: Path, store: Store) -> None:
     """Write spare.json: a backup of a generation's files, and the store items that it holds.
 
     `gc` keeps those items as long as the generation, so a missing item counts as damage.
@@ -192,7 +192,7 @@ def keep_spare(folder: Path, store: Store) -> None:
         else:
             places = (f"downloads/{token}", f"snapshots/{token}")
             holds += (place for place in places if os.path.exists(f"{store.home}/{place}"))
-    store.write(folder / SPARE, json.dumps({"files": files, "holds": sorted(holds)}).encode())
+    store.write(folder / BACKUP, json.dumps({"files": files, "holds": sorted(holds)}).encode())
 
 
 def point(link: Path, target: str) -> None:

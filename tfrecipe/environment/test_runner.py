@@ -57,7 +57,7 @@ def run_tests(generation: Generation, profile: Profile, again: bool) -> list[Tes
     return results
 
 
-def refuse_failures(results: list[TestResult], hint: str = "") -> None:
+def require_tests_passed(results: list[TestResult], hint: str = "") -> None:
     """Raise `CheckError` if any test failed, quoting the end of each failed test's output."""
     lines = []
     for result in results:

@@ -10,7 +10,7 @@ from tfrecipe.errors import InputError
 from tfrecipe.lockfile.model import FORMAT, Lock
 from tfrecipe.lockfile.toml_writer import toml_text
 from tfrecipe.schema.converter import structure, unstructure
-from tfrecipe.schema.document import Document, ValidationIssue, fault_error
+from tfrecipe.schema.document import Document, ValidationIssue, validation_error
 from tfrecipe.text import display_path, read_text
 
 _HEADER = "# Written by `tfrecipe lock`. Commit this file, and edit the recipe instead of it.\n"
@@ -29,7 +29,7 @@ def _parsed(path: Path, text: str) -> Lock:
     lock, faults = structure(document.data, Lock)
     if lock is None or faults or (faults := list(_broken_references(lock))):
         hint = "Restore the lock from version control, or delete it and run `tfrecipe lock`."
-        raise fault_error("bad-lock", faults, [document], hint)
+        raise validation_error("bad-lock", faults, [document], hint)
     for name, node in lock.components.items():
         if node.build and (node.builder or 0) > node.build.revision:
             message = f"{display_path(path)}: {name} was locked for a newer {node.build.kind} builder"

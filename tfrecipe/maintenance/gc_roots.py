@@ -11,7 +11,7 @@ from tfrecipe.store import inventory
 from tfrecipe.store.inventory import StoreItem, children
 
 _KEY_OR_HASH = re.compile(r"\b(?:[0-9a-f]{32}){1,2}\b")
-_FILES_WITH_TOKENS = (generations.DESCRIPTION, generations.KEEPS, generations.SPARE)
+_FILES_WITH_TOKENS = (generations.DESCRIPTION, generations.KEEPS, generations.BACKUP)
 
 
 def profile_folders(home: Path) -> list[Path]:
@@ -49,7 +49,7 @@ class GcRoots:
     """Holds a store's items and the references between them."""
 
     def __init__(self, home: Path, builds: Sequence[Path]) -> None:
-        self.store_items = list(inventory.things_in(home, builds))
+        self.store_items = list(inventory.list_store_items(home, builds))
         for profile in profile_folders(home):
             for folder in generations.generation_folders(profile):
                 self.store_items.append(StoreItem(inventory.GENERATION, folder, generations.token_of(folder)))

@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 from tfrecipe.environment import generations
-from tfrecipe.environment.generations import DESCRIPTION, KEEPS, LAUNCHER, LINK, SPARE
+from tfrecipe.environment.generations import BACKUP, DESCRIPTION, KEEPS, LAUNCHER, LINK
 from tfrecipe.errors import TfrecipeError
 from tfrecipe.lockfile.io import read_lock
 from tfrecipe.store.inventory import GENERATION, children
@@ -17,7 +17,7 @@ from tfrecipe.store.verify import ADDED, CHANGED, MISSING, Damage
 
 SNAPSHOT = "snapshot"
 _COPIED = (LAUNCHER, KEEPS, DESCRIPTION)
-_OWN = (*_COPIED, LINK, SPARE, generations.USED, generations.EXPORTED)
+_OWN = (*_COPIED, LINK, BACKUP, generations.USED, generations.EXPORTED)
 
 
 @attrs.frozen
@@ -33,7 +33,7 @@ class GenerationBackup:
 def read_backup(folder: Path) -> GenerationBackup | None:
     """Read a generation's backup. Return None if it is missing or unreadable."""
     try:
-        backup = json.loads(_content(folder / SPARE) or b"")
+        backup = json.loads(_content(folder / BACKUP) or b"")
         files = {name: os.fsencode(backup["files"][name]) for name in _COPIED}
         return GenerationBackup(
             files, json.loads(files[DESCRIPTION])["environment"], list(map(str, backup["holds"]))
@@ -45,7 +45,7 @@ def read_backup(folder: Path) -> GenerationBackup | None:
 def all_generation_folders(profile: Path) -> list[Path]:
     """List a profile's generation directories, including any that has lost its description file."""
     numbered = [folder for folder in children(profile) if folder.name.isdigit()]
-    return [folder for folder in numbered if (folder / SPARE).exists() or (folder / DESCRIPTION).exists()]
+    return [folder for folder in numbered if (folder / BACKUP).exists() or (folder / DESCRIPTION).exists()]
 
 
 def generation_damage(folder: Path) -> list[Damage]:
@@ -62,7 +62,7 @@ def generation_damage(folder: Path) -> list[Damage]:
         )
     else:
         # The backup is written last, so a killed run may have left none. Only an unreadable one is damage.
-        wrong = [SPARE] if os.path.lexists(folder / SPARE) else []
+        wrong = [BACKUP] if os.path.lexists(folder / BACKUP) else []
     faults |= {name: CHANGED if os.path.lexists(folder / name) else MISSING for name in wrong}
     return [Damage(folder, folder / name, GENERATION, fault) for name, fault in faults.items()]
 
@@ -88,7 +88,7 @@ def repair_generation(folder: Path, repairer: Repairer) -> None:
             elif backup and path.name in backup.files:
                 store.write(path, backup.files[path.name], 0o755 if path.name == LAUNCHER else 0o644)
         if not backup and all((folder / name).is_file() for name in _COPIED):
-            generations.keep_spare(folder, store)
+            generations.write_backup(folder, store)
 
 
 def snapshot_damage(path: Path) -> list[Damage]:

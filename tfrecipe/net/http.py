@@ -62,7 +62,7 @@ class HttpClient:
         self.reporter = reporter
         self.cancelled = threading.Event()
         self._opening = threading.Lock()
-        self.logins = Credentials(reporter)
+        self.credentials = Credentials(reporter)
         self._client: httpx.Client | None = None
 
     def close(self) -> None:
@@ -126,7 +126,7 @@ class HttpClient:
                 return int(response.headers["Content-Length"])
         return None
 
-    def obstacle(self, url: str) -> str | None:
+    def probe_failure(self, url: str) -> str | None:
         """Return why a URL cannot be downloaded, or None if it can. This tries once and reads no body."""
         if path := local_path(self.settings.rewritten(url)):
             return None if os.path.isfile(path) else "there is no such file"
@@ -157,7 +157,7 @@ class HttpClient:
         url, timeout = self.settings.rewritten(url), timeout or self.settings.timeout
         timeouts = httpx.Timeout(timeout, connect=timeout / 3)
         try:
-            url, headers = self.logins.taken_from(url, headers or {})
+            url, headers = self.credentials.taken_from(url, headers or {})
             with self._ensure_client().stream(
                 method, url, headers=headers, timeout=timeouts, content=body, follow_redirects=body is None
             ) as response:
@@ -195,7 +195,10 @@ class HttpClient:
                         verify=_ssl_context(),
                         follow_redirects=True,
                         headers={"User-Agent": "tfrecipe"},
-                        event_hooks={"request": [self.logins.authorize], "response": [_drop_redirects_body]},
+                        event_hooks={
+                            "request": [self.credentials.authorize],
+                            "response": [_drop_redirects_body],
+                        },
                     )
                 except (ValueError, ImportError, httpx.InvalidURL) as error:
                     hint = "Set http_proxy, https_proxy and all_proxy to http://HOST:PORT, or unset them."

@@ -60,7 +60,7 @@ def find_recipe(word: str | os.PathLike[str] | None) -> Path:
     raise InputError("no-recipe", f"there is no recipe '{word}'{suggestion(name, named)}", hint)
 
 
-def word_for(recipe: Path) -> str:
+def recipe_argument(recipe: Path) -> str:
     """Return the argument that names a recipe on the command line."""
     return recipe.stem if is_installed_copy(recipe) else display_path(recipe)
 

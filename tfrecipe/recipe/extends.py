@@ -16,7 +16,7 @@ from tfrecipe.catalog.roles import roles
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.discovery import shipped_recipes
 from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, SOURCE_PARTS
-from tfrecipe.schema.document import Document, ValidationIssue, fault_error
+from tfrecipe.schema.document import Document, ValidationIssue, validation_error
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path, suggestion
 
@@ -59,7 +59,9 @@ def _read(path: Path) -> Document:
 
 
 def _bad_parent(child: Document, message: str) -> InputError:
-    return fault_error("bad-recipe", [ValidationIssue(("extends",), message)], [child], "Correct `extends`.")
+    return validation_error(
+        "bad-recipe", [ValidationIssue(("extends",), message)], [child], "Correct `extends`."
+    )
 
 
 def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssue]]:
@@ -72,7 +74,7 @@ def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssu
             issues += _expand_short_forms(table, document.path.parent)
             inherited = merged.get("components")
             dropping = _override(inherited if isinstance(inherited, dict) else {}, table["components"])
-            issues += islice(dropping, limits.FAULTS_TOLD)
+            issues += islice(dropping, limits.REPORTED_ISSUES)
         if isinstance(environment := table.get("environment"), dict):
             _fold_names(environment, "components")
         merged = _merge(merged, table)

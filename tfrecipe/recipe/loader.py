@@ -14,7 +14,7 @@ from tfrecipe.recipe.model import Component, Recipe, RecipeFile
 from tfrecipe.recipe.requirements import read_requirements
 from tfrecipe.recipe.validation import check
 from tfrecipe.schema.converter import structure
-from tfrecipe.schema.document import KeyPath, ValidationIssue, fault_error
+from tfrecipe.schema.document import KeyPath, ValidationIssue, validation_error
 from tfrecipe.schema.types import Name
 
 
@@ -35,7 +35,7 @@ def load_recipe(path: Path, text: str | None = None) -> Recipe:
         found = check(contents, set(table["components"]), lambda: catalog_of(project_of(path)).cards)
         invalid_tables = {issue.key[:2] for issue in unreadable}
         issues += islice(
-            (issue for issue in found if not _is_follow_on(issue, invalid_tables)), limits.FAULTS_TOLD
+            (issue for issue in found if not _is_follow_on(issue, invalid_tables)), limits.REPORTED_ISSUES
         )
         for name, component in components.items():
             if component.requirements:
@@ -45,7 +45,7 @@ def load_recipe(path: Path, text: str | None = None) -> Recipe:
                 except ValueError as error:
                     issues.append(ValidationIssue(("components", name, "requirements"), str(error)))
     if contents is None or issues:
-        raise fault_error("bad-recipe", issues, documents, "docs/recipes.md describes every key.")
+        raise validation_error("bad-recipe", issues, documents, "docs/recipes.md describes every key.")
     return Recipe(path=path, **attrs.asdict(contents, recurse=False))
 
 

@@ -53,12 +53,12 @@ class StackSpec:
         return self != StackSpec()
 
 
-def is_word(text: str) -> bool:
+def is_spec(text: str) -> bool:
     """Return whether an argument is a spec such as `cuda=9.1`, and not a recipe's name or path."""
     return bool(_WORD.fullmatch(text)) and not text.endswith(".toml")
 
 
-def read_words(
+def parse_stack_spec(
     texts: Iterable[str], gpus: Iterable[str], compute: Iterable[str], prebuilt: bool | None, catalog: Catalog
 ) -> StackSpec:
     """Parse specs, card names and compute capabilities into a `StackSpec`. Raise `InputError` if invalid."""

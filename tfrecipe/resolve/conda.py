@@ -174,7 +174,7 @@ def _connection(context: Context) -> tuple[str, "Client"]:
 
     settings = context.settings
     try:
-        url, headers = context.network.logins.for_other_client(channel_url(settings))
+        url, headers = context.network.credentials.for_other_client(channel_url(settings))
     except ValueError:
         raise InputError(
             "bad-config", "`conda_url` is no valid URL", "Write / in a password as %2F."

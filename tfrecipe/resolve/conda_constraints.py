@@ -45,7 +45,7 @@ class CondaConstraints:
         for role, version in self._picked().items():
             yield from (f"{package} {version}.*" for package in _packages(role))
         held = {component.role: component for component in self.members.values()}
-        toolkit = self.chosen["cuda"].said.get("nvcc") if "cuda" in self.chosen else None
+        toolkit = self.chosen["cuda"].versions.get("nvcc") if "cuda" in self.chosen else None
         for library in ("cudnn", "nccl"):
             if library in held and (cuda := versions.named_version(toolkit or held[library].for_cuda or "*")):
                 minor = ".".join(cuda.split(".")[:2])
@@ -56,7 +56,7 @@ class CondaConstraints:
         return {
             role: version
             for role, candidate in self.chosen.items()
-            if role in held and isinstance(candidate.supply, CondaProvider) and self._is_deliberate(role)
+            if role in held and isinstance(candidate.provider, CondaProvider) and self._is_deliberate(role)
             if (version := versions.named_version(candidate.version or "*"))
         }
 
@@ -72,7 +72,12 @@ class CondaConstraints:
         """Return whether the role solver dropped a locked version, or a rule refuses the old pins."""
         for name, component in self.members.items():
             candidate = self.chosen.get(component.role or "")
-            if candidate and candidate.supply and not candidate.locked and role_version(component, old[name]):
+            if (
+                candidate
+                and candidate.provider
+                and not candidate.locked
+                and role_version(component, old[name])
+            ):
                 return True
         return bool(self._refusals(old))
 
@@ -113,7 +118,7 @@ class CondaConstraints:
             told = role_subjects(node)
             # The rules ignore a role whose libraries come from NVIDIA's wheels, apart from its nvcc.
             candidate = self.chosen.get(node.role or "")
-            muted = candidate and candidate.version and node.role not in candidate.said
+            muted = candidate and candidate.version and node.role not in candidate.versions
             subjects.pop(node.role or "", None)
             subjects |= {key: text for key, text in told.items() if not muted or key == "nvcc"}
         return subjects

@@ -49,13 +49,13 @@ def make_lock(recipe: Recipe, state: LockState) -> Lock:
 
 
 def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: LockState) -> Lock:
-    recipe, chosen = resolution.filled.recipe, resolution.chosen
+    recipe, chosen = resolution.expanded.recipe, resolution.chosen
     for name, component in recipe.components.items():
         _require_source(name, component)
     not_from_conda = {
         role: candidate
         for role, candidate in chosen.items()
-        if not isinstance(candidate.supply, CondaProvider)
+        if not isinstance(candidate.provider, CondaProvider)
     }
     conda = _conda_pins(
         recipe, chosen, RuleChecker(stack_with(resolution.base, not_from_conda), catalog, waived), state
@@ -68,9 +68,9 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
         for name, component in recipe.components.items()
     }
     for name, component in recipe.components.items():
-        evidence, variant = resolution.filled.origins.get(name, (None, None))
+        evidence, variant = resolution.expanded.origins.get(name, (None, None))
         prebuilt = component.prebuilt and not component.pypi
-        specs = resolution.filled.specs.get(name, ())
+        specs = resolution.expanded.specs.get(name, ())
         nodes[NodeName(name)] = attrs.evolve(
             nodes[NodeName(name)], catalog=evidence, variant=variant, prebuilt=prebuilt, specs=specs
         )
@@ -80,7 +80,7 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
     versions_known = {
         subject: version
         for subject, version in known.versions.items()
-        if subject.removesuffix("_for_cuda") not in resolution.wishes.supplied
+        if subject.removesuffix("_for_cuda") not in resolution.request.supplied
     }
     known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _WHEEL_TRAITS)
     add_python_nodes(recipe, nodes, python, RuleChecker(known, catalog, waived), state)

@@ -65,7 +65,7 @@ def _encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
     return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
 
 
-def run_tied(
+def run_supervised(
     command: Sequence[str], variables: Mapping[str, str], stop: threading.Event
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a program and capture its output, with no terminal to prompt on. Setting `stop` kills it."""

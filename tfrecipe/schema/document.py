@@ -122,7 +122,7 @@ def _check_nesting(data: dict[str, Any]) -> None:
     raise RecursionError
 
 
-def fault_error(
+def validation_error(
     code: str, issues: Iterable[ValidationIssue], documents: Sequence[Document], hint: str
 ) -> InputError:
     """Make one error that lists validation issues by file and line.
@@ -130,7 +130,7 @@ def fault_error(
     Where several documents have a key, the issue is placed in the first of them.
     """
     placed = set()
-    for issue in islice(issues, limits.FAULTS_TOLD):
+    for issue in islice(issues, limits.REPORTED_ISSUES):
         document = max(documents, key=lambda document: document.find(issue.key)[0])
         placed.add(
             (
@@ -143,7 +143,7 @@ def fault_error(
     rows = sorted(placed)
     lines = [f"{file}:{line}: {key + ': ' if key else ''}{message}" for file, line, key, message in rows]
     if len(lines) > 1:
-        at_least = "at least " if len(lines) == limits.FAULTS_TOLD else ""
+        at_least = "at least " if len(lines) == limits.REPORTED_ISSUES else ""
         lines = [f"{at_least}{pluralize(len(lines), 'fault')} in {display_path(documents[0].path)}:", *lines]
     details = [dict(zip(("file", "line", "key", "message"), row, strict=True)) for row in rows]
     return InputError(code, "\n  ".join(lines), hint, faults=details)

@@ -13,7 +13,7 @@ from tfrecipe.build.plan import Plan, Step, make_plan, required_nodes
 from tfrecipe.build.workspace import saved_command
 from tfrecipe.errors import BuildError, TfrecipeError, machine_errors
 from tfrecipe.lockfile.keys import Key, key_of
-from tfrecipe.recipe.discovery import word_for
+from tfrecipe.recipe.discovery import recipe_argument
 from tfrecipe.sandbox.command import HOST
 from tfrecipe.schema.types import NodeName
 from tfrecipe.slurm import client, job_files, prefetch
@@ -189,7 +189,7 @@ class _Submission:
         # Suggest `debug` only if the workspace is visible here. A node's local disk is not.
         kept = self.backend.profile.attempt(job.component).get("workspace")
         if first.details["state"] == client.FAILED and kept and saved_command(Path(kept)):
-            recipe = shlex.quote(word_for(self.context.recipe_file))
+            recipe = shlex.quote(recipe_argument(self.context.recipe_file))
             first.hint += f"\nTo look around in the failed build: tfrecipe debug {recipe} {job.component}"
         return first
 

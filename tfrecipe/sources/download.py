@@ -84,7 +84,7 @@ class Download:
         if self.from_registry or any(context.mirrors.holding(self.sha256)):
             return None
         for url in map(context.settings.rewritten, self.mirrors()):
-            if (reason := context.network.obstacle(url)) is None:
+            if (reason := context.network.probe_failure(url)) is None:
                 return None
             reasons.append(f"{redacted(url)}: {reason}")
         by_hand = [f"get it by hand: {self.manual}"] if self.manual else []

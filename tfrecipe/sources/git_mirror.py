@@ -13,7 +13,7 @@ import attrs
 from tfrecipe.archive.writer import TreeWriter
 from tfrecipe.digest import hash_bytes
 from tfrecipe.errors import FetchError, MachineError, redacted
-from tfrecipe.sandbox.supervisor import run_tied
+from tfrecipe.sandbox.supervisor import run_supervised
 from tfrecipe.sources.base import Context
 
 # Set when tfrecipe is run from a git hook; they would point git at the user's repository.
@@ -109,7 +109,7 @@ class Mirror:
         return {path: values.get(f"{section}.url", "") for section, path in paths.items()}
 
     def git(self, *arguments: str, check: bool = True) -> bytes | None:
-        result = run_tied(self._command(*arguments), self._variables(), self.context.store.interrupted)
+        result = run_supervised(self._command(*arguments), self._variables(), self.context.store.interrupted)
         if result.returncode and check:
             message = redacted(f"cannot fetch {self.url}: {result.stderr.decode(errors='replace').strip()}")
             raise FetchError(

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import attrs
 
-from tfrecipe.catalog.providers import supplies
+from tfrecipe.catalog.providers import load_providers
 from tfrecipe.digest import Sha256, hash_bytes
 from tfrecipe.errors import FetchError, redacted
 from tfrecipe.lockfile.pins import ImagePin, Pin
@@ -177,7 +177,7 @@ def pin_image(component: Component, previous: Pin | None, pinning: PinOptions) -
 
 
 def _known_size(sha256: Sha256) -> int | None:
-    return next((image.size for image in supplies().image if image.image.endswith(sha256)), None)
+    return next((image.size for image in load_providers().image if image.image.endswith(sha256)), None)
 
 
 class _Registry:
@@ -244,7 +244,7 @@ class _Registry:
                 terms = dict(re.findall(r'(\w+)="([^"]*)"', error.challenge))
                 service = f"{terms.pop('realm')}?{urlencode(terms)}"
                 # After a redirect the challenge is another host's, which must not get the registry's login.
-                login = self.context.network.logins.for_token_service(
+                login = self.context.network.credentials.for_token_service(
                     error.challenger, self.context.settings.rewritten(service)
                 )
                 answer = json.loads(self._get(service, login))

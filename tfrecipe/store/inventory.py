@@ -40,7 +40,7 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
-def things_in(home: Path, builds: Iterable[Path]) -> Iterator[StoreItem]:
+def list_store_items(home: Path, builds: Iterable[Path]) -> Iterator[StoreItem]:
     """Yield every item of the store except the generations.
 
     Folders that the store does not own are ignored.

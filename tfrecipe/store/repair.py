@@ -69,7 +69,7 @@ class Repairer:
                 return Path(place)
         return None
 
-    def mend_download(self, damage: Damage) -> None:
+    def repair_download(self, damage: Damage) -> None:
         """Set a damaged download aside, and restore it from an intact copy.
 
         Without a copy it stays absent, so that it is fetched or imported again and never unpacked.
@@ -92,7 +92,7 @@ class Repairer:
             folder.rmdir()
             folder.parent.rmdir()
 
-    def mend_entry(self, entry: Entry) -> bool:
+    def repair_entry(self, entry: Entry) -> bool:
         """Restore an entry's damaged files where possible, and return whether the entry is now intact."""
         if not is_described(entry):
             return False

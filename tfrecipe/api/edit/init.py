@@ -9,7 +9,7 @@ import attrs
 from tfrecipe import versions
 from tfrecipe.api.edit.template import first_draft, full_recipe
 from tfrecipe.catalog.loader import Catalog
-from tfrecipe.catalog.providers import supplies
+from tfrecipe.catalog.providers import load_providers
 from tfrecipe.catalog.rules import Finding, check_rules
 from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.files import copy_file, temporary_name, walk, write_atomically
@@ -138,7 +138,7 @@ def _with_this_machine(stack_spec: StackSpec, catalog: Catalog, reporter: Report
 
 def _require_buildable(resolution: Resolution) -> None:
     release = resolution.chosen["tensorflow"].version or ""
-    if resolution.wishes.builds_tensorflow and not supplies().can_build(release):
+    if resolution.request.builds_tensorflow and not load_providers().can_build(release):
         message = f"tensorflow {release} cannot be built from source: its build downloads its own toolchains"
         raise ConflictError("not-buildable", message, "Add --prebuilt, or choose a release before 2.18.")
 
@@ -148,7 +148,7 @@ def _name_of(resolution: Resolution) -> str:
         return ".".join(map(str, versions.numbers(resolution.chosen[role].version or "")[:2]))
 
     cuda = f"-cuda{minor('cuda')}" if "cuda" in resolution.chosen else ""
-    return f"tf{minor('tensorflow')}{cuda}{'' if resolution.wishes.builds_tensorflow else '-prebuilt'}"
+    return f"tf{minor('tensorflow')}{cuda}{'' if resolution.request.builds_tensorflow else '-prebuilt'}"
 
 
 def _path_for(name: str) -> Path:

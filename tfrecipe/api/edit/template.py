@@ -7,7 +7,7 @@ import tomlkit
 from tfrecipe import versions
 from tfrecipe.api.edit.versions import TENSORFLOW_GIT, file_keys, requirement_for
 from tfrecipe.catalog.model import File
-from tfrecipe.catalog.providers import Image, supplies
+from tfrecipe.catalog.providers import Image, load_providers
 from tfrecipe.catalog.roles import roles
 from tfrecipe.recipe.editor import inline
 from tfrecipe.recipe.stack_spec import TARGET_NAMES, Spec, StackSpec
@@ -54,8 +54,8 @@ def first_draft(stack_spec: StackSpec) -> str:
 
 def full_recipe(stack_spec: StackSpec, resolution: Resolution) -> str:
     """Return the full, commented recipe, with the resolver's choice for every role."""
-    chosen, filled = resolution.chosen, resolution.filled.recipe
-    origin = "built from source" if resolution.wishes.builds_tensorflow else "from its official wheel"
+    chosen, filled = resolution.chosen, resolution.expanded.recipe
+    origin = "built from source" if resolution.request.builds_tensorflow else "from its official wheel"
     target = _target(stack_spec) | {"glibc": filled.target.glibc}
     blocks = [
         _HEAD + _lines({"description": f"TensorFlow for GPUs, {origin}"}),
@@ -105,15 +105,15 @@ def _packages(stack_spec: StackSpec) -> list[str]:
 
 
 def _keys(role: str, stack_spec: StackSpec, resolution: Resolution) -> Mapping[str, object]:
-    component, candidate = resolution.filled.recipe.components[Name(role)], resolution.chosen.get(role)
+    component, candidate = resolution.expanded.recipe.components[Name(role)], resolution.chosen.get(role)
     spec = stack_spec.named.get(role, Spec(name=role, version=None))
     if role == "system":
         return {"image": component.image}
     if not candidate:
         return {"version": component.version}
-    if isinstance(candidate.supply, File):
+    if isinstance(candidate.provider, File):
         return file_keys(component) | ({"build": {"kind": "tensorflow"}} if role == "tensorflow" else {})
-    if isinstance(candidate.supply, Image):
+    if isinstance(candidate.provider, Image):
         return {"version": component.version, "host": True}
     asked = _requested_keys(spec, stack_spec) | ({"group": role} if role == "gcc" else {})
     if "pypi" in asked or (spec.version and versions.named_version(spec.version)):
@@ -124,7 +124,7 @@ def _keys(role: str, stack_spec: StackSpec, resolution: Resolution) -> Mapping[s
 
 
 def _notes(role: str, candidate: Candidate | None, resolution: Resolution) -> Iterator[str]:
-    component = resolution.filled.recipe.components[Name(role)]
+    component = resolution.expanded.recipe.components[Name(role)]
     if role in _NOTES:
         yield _NOTES[role]
     elif role == "tensorflow" and component.pypi:
@@ -132,10 +132,10 @@ def _notes(role: str, candidate: Candidate | None, resolution: Resolution) -> It
         yield f"From PyPI{extra}."
     elif role == "tensorflow":
         yield 'Options go into `build`, as features = { xla = true }. Add patches = ["patches/NAME.patch"].'
-    elif candidate and isinstance(candidate.supply, Image):
+    elif candidate and isinstance(candidate.provider, Image):
         yield "The image's own."
-    elif candidate and isinstance(candidate.supply, File):
-        is_source = supplies().variant_of(candidate.supply).run
+    elif candidate and isinstance(candidate.provider, File):
+        is_source = load_providers().variant_of(candidate.provider).run
         yield "Its source, which is built first." if is_source else "The URL and hash are the catalog's."
     else:
         yield "From conda-forge" + (", solved apart from what runs." if role == "gcc" else ".")

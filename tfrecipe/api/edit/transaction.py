@@ -57,7 +57,7 @@ def dry_resolve(editor: Editor, moving: frozenset[str] = frozenset()) -> Resolut
 def commit(editor: Editor, changes: list[str], then_lock: bool, reporter: Reporter) -> EditResult:
     """Validate the edit, lock it if requested, and then save it. A failure leaves the recipe unchanged."""
     resolution = dry_resolve(editor)
-    findings = check_rules(resolution.stack, resolution.wishes.catalog, resolution.wishes.recipe.waive)
+    findings = check_rules(resolution.stack, resolution.request.catalog, resolution.request.recipe.waive)
     locked = lock(load_edited(editor), reporter=reporter) if then_lock else None
     for finding in () if then_lock else findings:
         reporter.warn(finding.headline)

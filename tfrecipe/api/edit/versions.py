@@ -226,11 +226,11 @@ class _Setter:
             self.editor, frozenset(self.left_to_catalog)
         )
         for name in self.left_to_catalog:
-            asked = resolution.wishes.recipe.components[Name(name)]
+            asked = resolution.request.recipe.components[Name(name)]
             candidate = resolution.chosen.get(asked.role or "")
             is_range = asked.version and not versions.named_version(asked.version)
-            if candidate and isinstance(candidate.supply, File) and not is_range:
-                self.editor.update(name, file_keys(resolution.filled.recipe.components[Name(name)]))
+            if candidate and isinstance(candidate.provider, File) and not is_range:
+                self.editor.update(name, file_keys(resolution.expanded.recipe.components[Name(name)]))
                 self._mark_as_built(name, asked)
         return self.editor
 

@@ -30,7 +30,7 @@ _PYTHON = "command -v python || command -v python3"
 _BRIDGE = """\
 import os, signal, socket, sys, threading
 
-def pour(source, sink):
+def copy_stream(source, sink):
     try:
         for data in iter(lambda: source.recv(1 << 16), b""):
             sink.sendall(data)

@@ -10,7 +10,7 @@ from tfrecipe.cli import stack_options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
 from tfrecipe.errors import InputError
-from tfrecipe.recipe.stack_spec import read_words
+from tfrecipe.recipe.stack_spec import parse_stack_spec
 from tfrecipe.text import display_path
 
 EXAMPLES = """\
@@ -31,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     """Write a new recipe or copy a shipped one, and print the files written."""
     catalog = catalog_of(Path.cwd())
-    words = read_words(arguments.words, arguments.gpu, arguments.compute, arguments.prebuilt, catalog)
+    words = parse_stack_spec(arguments.words, arguments.gpu, arguments.compute, arguments.prebuilt, catalog)
     if arguments.shipped and words:
         raise InputError("usage", "--from takes no stack", "Copy the recipe first, then use `tfrecipe set`.")
     if arguments.shipped:

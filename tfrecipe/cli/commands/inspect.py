@@ -56,7 +56,7 @@ def execute(arguments: Namespace) -> None:
 
 def _print_facts(wheel: Inspection) -> None:
     def names(needs: tuple[str, ...], of_system: bool = False) -> str:
-        return ", ".join(name for name in needs if sonames.is_systems(name) == of_system)
+        return ", ".join(name for name in needs if sonames.is_system_library(name) == of_system)
 
     built = [
         f"{name} {version}"

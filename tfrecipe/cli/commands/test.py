@@ -7,7 +7,7 @@ from tfrecipe.cli import options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.cli.summaries import print_tests
-from tfrecipe.environment.test_runner import refuse_failures
+from tfrecipe.environment.test_runner import require_tests_passed
 from tfrecipe.errors import CheckError
 
 EXAMPLES = """\
@@ -31,7 +31,7 @@ def execute(arguments: Namespace) -> None:
     if not arguments.json:
         print_tests(results)
     try:
-        refuse_failures(results)
+        require_tests_passed(results)
     except CheckError as error:
         error.details["result"] = {"tests": results}
         raise

@@ -57,7 +57,7 @@ def is_driver_library(soname: str) -> bool:
     return _is_among(soname, known().driver)
 
 
-def is_systems(soname: str) -> bool:
+def is_system_library(soname: str) -> bool:
     """Return whether the base system is expected to supply this library."""
     return _is_among(soname, known().system)
 

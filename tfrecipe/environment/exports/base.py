@@ -12,7 +12,7 @@ from tfrecipe.environment.activation import Activation
 from tfrecipe.environment.generations import EXPORTED, Generation, kept_lock
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.model import Lock, Node
-from tfrecipe.recipe.discovery import word_for
+from tfrecipe.recipe.discovery import recipe_argument
 from tfrecipe.sources.base import Context
 from tfrecipe.store.store import Entry
 
@@ -56,7 +56,7 @@ class ExportContext:
         """Read the lock that the generation was made from. Raise `InputError` if the store lacks it."""
         if lock := kept_lock(self.generation, self.context.store):
             return lock
-        hint = f"Run `tfrecipe realize {shlex.quote(word_for(self.context.recipe_file))}`."
+        hint = f"Run `tfrecipe realize {shlex.quote(recipe_argument(self.context.recipe_file))}`."
         raise InputError("not-realized", f"the store lacks the lock that {self.name} was made from", hint)
 
     @property

@@ -65,7 +65,7 @@ def _cache_path(sha256: str, store: Store) -> Path:
     return store.folder("cache", "pypi-facts") / sha256
 
 
-def recalled_facts(sha256: str | None, store: Store) -> DistMetadata | None:
+def cached_metadata(sha256: str | None, store: Store) -> DistMetadata | None:
     """Return the cached metadata of the file with this hash, or None if the cache has none."""
     with suppress(OSError, ValueError, ExceptionGroup):
         if sha256:
@@ -128,7 +128,7 @@ class PackageFinder:
         """Return a release's metadata, from the cache if possible, or else from the index or the file."""
         file = release.file
         if file.filename not in self._metadata:
-            self._metadata[file.filename] = recalled_facts(file.sha256, self.context.store) or self._read(
+            self._metadata[file.filename] = cached_metadata(file.sha256, self.context.store) or self._read(
                 release
             )
         return self._metadata[file.filename]

@@ -6,7 +6,7 @@ from tfrecipe import versions
 from tfrecipe.catalog.from_lock import role_subjects
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import File
-from tfrecipe.catalog.providers import CondaProvider, Image, supplies
+from tfrecipe.catalog.providers import CondaProvider, Image, load_providers
 from tfrecipe.catalog.stack import SOURCE, subjects_of
 from tfrecipe.catalog.version_ranges import is_span, overlap, within
 from tfrecipe.lockfile.model import Node
@@ -24,7 +24,7 @@ def explicit_candidate(
 ) -> Candidate:
     """Make a candidate of a given version or range. `more` sets its other fields."""
     subjects = {name: text for name, text in subjects_of(role, version, for_cuda).items() if is_span(text)}
-    return Candidate(version=version, said=subjects, **more)  # type: ignore[arg-type]
+    return Candidate(version=version, versions=subjects, **more)  # type: ignore[arg-type]
 
 
 def find_candidates(
@@ -34,7 +34,7 @@ def find_candidates(
 
     `runtime_for` is the official wheel's release, where nothing needs more of CUDA than its libraries.
     """
-    own, known = catalog.own_files(role), supplies()
+    own, known = catalog.own_files(role), load_providers()
     order = [row.name for row in known.variant if row.role == role]
     best: dict[tuple[str, str | None], File] = {}
     for file in sorted(
@@ -43,28 +43,28 @@ def find_candidates(
     ):
         if not known.variant_of(file).on_request or file.version == versions.named_version(wanted or "*"):
             best.setdefault((file.version, file.for_cuda), file)
-    found = [explicit_candidate(role, f.version, f.for_cuda, supply=f, own=f in own) for f in best.values()]
+    found = [explicit_candidate(role, f.version, f.for_cuda, provider=f, own=f in own) for f in best.values()]
     if not catalog.shipped:
         return found
     for row in _conda_rows(role, runtime_for):
-        found += [explicit_candidate(role, version, row.for_cuda, supply=row) for version in row.versions]
+        found += [explicit_candidate(role, version, row.for_cuda, provider=row) for version in row.versions]
     return [
         *found,
-        *(explicit_candidate(role, image.gcc, supply=image) for image in known.image if role == "gcc"),
+        *(explicit_candidate(role, image.gcc, provider=image) for image in known.image if role == "gcc"),
     ]
 
 
-def wheel_offers(catalog: Catalog) -> list[Candidate]:
+def wheel_candidates(catalog: Catalog) -> list[Candidate]:
     """List a candidate for each TensorFlow release that has an official wheel."""
     return [explicit_candidate("tensorflow", release) for release in dict.fromkeys(catalog.wheel_releases())]
 
 
 def conda_fallback(role: str, wanted: str | None, for_cuda: str | None) -> Candidate | None:
     """Make a candidate for a version that the catalog does not list, but that conda-forge may have."""
-    served = supplies().conda_spans.get(role)
+    served = load_providers().conda_spans.get(role)
     if not served or (wanted and is_span(wanted) and not overlap(wanted, served)):
         return None
-    return explicit_candidate(role, wanted, for_cuda, supply=CondaProvider(role=role))
+    return explicit_candidate(role, wanted, for_cuda, provider=CondaProvider(role=role))
 
 
 def locked_candidate(role: str, node: Node | None, runtime_for: str | None) -> Candidate | None:
@@ -76,11 +76,11 @@ def locked_candidate(role: str, node: Node | None, runtime_for: str | None) -> C
         return None
     provider: File | CondaProvider | Image | None = None
     if isinstance(node.source, CondaPin):
-        is_runtime = role == "cuda" and not within(node.version, supplies().conda_spans[role])
+        is_runtime = role == "cuda" and not within(node.version, load_providers().conda_spans[role])
         rows = [row for row in _conda_rows(role, runtime_for) if row.runtime_for]
         provider = next(iter(rows), None) if is_runtime else CondaProvider(role=role)
     elif isinstance(node.source, HostPin) and node.catalog:
-        provider = next((image for image in supplies().image if image.gcc == node.version), None)
+        provider = next((image for image in load_providers().image if image.gcc == node.version), None)
     elif isinstance(pin := node.source, UrlPin) and node.catalog and pin.sha256:
         provider = File(
             role=role,
@@ -95,7 +95,7 @@ def locked_candidate(role: str, node: Node | None, runtime_for: str | None) -> C
         )
     if provider is None:
         return None
-    return Candidate(version=node.version, said=role_subjects(node), supply=provider, locked=True)
+    return Candidate(version=node.version, versions=role_subjects(node), provider=provider, locked=True)
 
 
 def matching(
@@ -106,12 +106,12 @@ def matching(
         candidate
         for candidate in candidates
         if (not wanted or versions.matches(candidate.version or "", wanted))
-        and (not for_cuda or overlap(candidate.said.get(f"{role}_for_cuda", for_cuda), for_cuda))
+        and (not for_cuda or overlap(candidate.versions.get(f"{role}_for_cuda", for_cuda), for_cuda))
     ]
 
 
 def _conda_rows(role: str, runtime_for: str | None) -> Iterator[CondaProvider]:
-    for row in supplies().conda:
+    for row in load_providers().conda:
         if row.role == role and (
             not row.runtime_for or (runtime_for and within(runtime_for, row.runtime_for))
         ):
@@ -127,14 +127,14 @@ def preference(search: RoleSolver, role: str, candidate: Candidate, chosen: Chos
     from_source = SOURCE in search.base.traits
     newest = tuple(-number for number in (*versions.numbers(candidate.version or ""), 0, 0, 0, 0)[:5])
     if role == "tensorflow":
-        unbuildable = from_source and not supplies().can_build(candidate.version or "")
+        unbuildable = from_source and not load_providers().can_build(candidate.version or "")
         return not candidate.locked, unbuildable, from_source and _untested_roles(search, candidate), newest
-    tensorflow = chosen["tensorflow"].said.get("tensorflow") if "tensorflow" in chosen else None
+    tensorflow = chosen["tensorflow"].versions.get("tensorflow") if "tensorflow" in chosen else None
     tested = getattr(search.catalog.tested(tensorflow), role, None)
     untested = not (tested and candidate.version and overlap(candidate.version, tested))
     warnings, effort = search.warnings(role, {**chosen, role: candidate}), _effort(role, candidate, chosen)
-    for_cuda = candidate.said.get(f"{role}_for_cuda", "")
-    cuda = chosen["cuda"].said.get("nvcc", "") if "cuda" in chosen else ""
+    for_cuda = candidate.versions.get(f"{role}_for_cuda", "")
+    cuda = chosen["cuda"].versions.get("nvcc", "") if "cuda" in chosen else ""
     built_for = not overlap(for_cuda, cuda), [-number for number in versions.numbers(for_cuda)]
     # An official wheel needs only libraries, and libraries from a registry are the surest to download.
     middle = (untested, warnings, effort) if from_source else (warnings, effort, untested)
@@ -147,7 +147,7 @@ def _untested_roles(search: RoleSolver, tensorflow: Candidate) -> int:
     return sum(
         not (
             (wanted := getattr(tested, role, None))
-            and any(overlap(o.said.get(role, ""), wanted) for o in candidates)
+            and any(overlap(o.versions.get(role, ""), wanted) for o in candidates)
         )
         for role, candidates in search.domains.items()
         if role in _TESTED_ROLES
@@ -155,10 +155,10 @@ def _untested_roles(search: RoleSolver, tensorflow: Candidate) -> int:
 
 
 def _effort(role: str, candidate: Candidate, chosen: Chosen) -> int:
-    provider = candidate.supply
+    provider = candidate.provider
     if isinstance(provider, File) and not candidate.own:
-        return 2 if supplies().variant_of(provider).run or provider.manual else 1
+        return 2 if load_providers().variant_of(provider).run or provider.manual else 1
     if isinstance(provider, CondaProvider) and role in _LIBRARIES and "cuda" in chosen:
         # Beside a toolkit from elsewhere, a conda library would bring a second copy of CUDA's libraries.
-        return 0 if isinstance(chosen["cuda"].supply, CondaProvider) else 3
+        return 0 if isinstance(chosen["cuda"].provider, CondaProvider) else 3
     return 1 if isinstance(provider, Image) else 0

@@ -73,7 +73,7 @@ def _unknown_releases(named: dict[str, Spec], known: "_CandidatesByRole") -> Ite
         series = versions.numbers(versions.named_version(named[role].version or "*") or "")[:2]
         offers = [
             *candidates.find_candidates(role, known.catalog),
-            *(candidates.wheel_offers(known.catalog) if role == "tensorflow" else ()),
+            *(candidates.wheel_candidates(known.catalog) if role == "tensorflow" else ()),
         ]
         releases = {versions.numbers(candidate.version or "")[:2] for candidate in offers}
         if len(series) == 2 and series not in releases and min(releases) < series < max(releases):
@@ -94,7 +94,7 @@ class _CandidatesByRole(dict[str, list[Candidate]]):
     def __missing__(self, role: str) -> list[Candidate]:
         is_wheel = role == "tensorflow" and self.stack_spec.prebuilt
         self[role] = (
-            candidates.wheel_offers(self.catalog)
+            candidates.wheel_candidates(self.catalog)
             if is_wheel
             else candidates.find_candidates(role, self.catalog)
         )

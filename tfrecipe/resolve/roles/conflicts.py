@@ -172,7 +172,7 @@ def _closest(name: str, search: RoleSolver, role: str, candidate: Candidate, cho
 
 def _nearest(problem: RoleProblem, role: str) -> Iterator[str]:
     """Yield the closest working version below, and above, the versions that were asked for."""
-    asked = [low for candidate in problem.domains[role] for low, _ in span(candidate.said.get(role, ""))]
+    asked = [low for candidate in problem.domains[role] for low, _ in span(candidate.versions.get(role, ""))]
     known = [candidate for candidate in problem.offers[role] if candidate.version]
     ordered = sorted(known, key=lambda candidate: numbers(candidate.version or ""))
     below = [candidate for candidate in ordered if numbers(candidate.version or "") < min(asked, default=())]

@@ -6,7 +6,7 @@ import attrs
 
 from tfrecipe import versions
 from tfrecipe.catalog.model import File
-from tfrecipe.catalog.providers import CondaProvider, Image, requirements, supplies
+from tfrecipe.catalog.providers import CondaProvider, Image, load_providers, requirements
 from tfrecipe.catalog.roles import NVIDIA_ROLES
 from tfrecipe.catalog.stack import WHEEL
 from tfrecipe.catalog.version_ranges import overlap, within
@@ -68,7 +68,11 @@ class _Expander:
             self._ensure_component(role)
         if (system := self.request.component("system")) and needs_source(system):
             self._image(
-                next(i for i in supplies().image if versions.matches(i.version, system.version or i.version))
+                next(
+                    i
+                    for i in load_providers().image
+                    if versions.matches(i.version, system.version or i.version)
+                )
             )
         for role, candidate in self.chosen.items():
             self._apply_provider(role, candidate)
@@ -129,7 +133,7 @@ class _Expander:
         )
 
     def _official_wheel(self) -> None:
-        release = self.chosen["tensorflow"].said.get("tensorflow")
+        release = self.chosen["tensorflow"].versions.get("tensorflow")
         own_libraries = {*self.name_by_role, *self.request.named_in_needs} & {"cuda", "cudnn"}
         spec = wheel_requirement(self.request, release, extra=not own_libraries)
         self._set("tensorflow", pypi=(spec,))
@@ -139,7 +143,7 @@ class _Expander:
             }
 
     def _apply_provider(self, role: str, candidate: Candidate) -> None:
-        provider = candidate.supply
+        provider = candidate.provider
         if isinstance(provider, CondaProvider) and provider.packages:
             self._set(role, conda=provider.packages)
         elif isinstance(provider, CondaProvider) and role == "gcc" and role not in self.request.name_by_role:
@@ -151,7 +155,7 @@ class _Expander:
             self.origins[self.name_by_role[role]] = (provider.evidence, None)
         elif isinstance(provider, File):
             self._file(role, provider, candidate.locked)
-        elif any(row.role == role and (row.jdk or row.run) for row in supplies().variant):
+        elif any(row.role == role and (row.jdk or row.run) for row in load_providers().variant):
             # A catalog file needs the same JDK or build when the recipe gives its URL and hash.
             file = self.request.catalog_file(role)
             if file and not self.components[self.name_by_role[role]].build:
@@ -176,7 +180,7 @@ class _Expander:
         self._prepare(role, file, kept)
 
     def _prepare(self, role: str, file: File, kept: bool) -> None:
-        variant = supplies().variant_of(file)
+        variant = load_providers().variant_of(file)
         if variant.jdk and "jdk" not in self.name_by_role:
             self._link(role, run_needs=[self._ensure_component("jdk", version=variant.jdk)])
         if not variant.run:
@@ -213,12 +217,12 @@ class _Expander:
         build = component.build or TensorflowBuild()
         assert isinstance(build, TensorflowBuild)
         self._set("tensorflow", build=build)
-        release = self.chosen["tensorflow"].said.get("tensorflow")
+        release = self.chosen["tensorflow"].versions.get("tensorflow")
         if self.request.commit and not component.version:
             self._set("tensorflow", version=self.request.commit.version)
         if build.targets or not release:
             return
-        provider = self.chosen["tensorflow"].supply
+        provider = self.chosen["tensorflow"].provider
         file = provider if isinstance(provider, File) else self.request.catalog_file("tensorflow")
         release = file.version if file else release
         if locked := self._locked_source_build():

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
 from tfrecipe.catalog.loader import Catalog
-from tfrecipe.catalog.providers import Image, supplies
+from tfrecipe.catalog.providers import Image, load_providers
 from tfrecipe.catalog.stack import OFFICIAL, WHEEL, Stack
 from tfrecipe.catalog.version_ranges import format_range, is_span, overlap, span
 from tfrecipe.errors import ConflictError, InputError
@@ -30,14 +30,14 @@ _ORDER = ("tensorflow", "cuda", "cudnn", "python", "gcc", "bazel", "nccl", "jdk"
 class Resolution:
     """Holds the result of choosing roles.
 
-    `filled` is the expanded recipe, which has a source for every role. `base` is the stack without the roles,
-    and `wishes` is what the recipe asked for.
+    `expanded` is the expanded recipe, which has a source for every role. `base` is the stack without the
+    roles, and `request` is what the recipe asked for.
     """
 
-    filled: ExpandedRecipe
+    expanded: ExpandedRecipe
     chosen: dict[str, Candidate]
     base: Stack
-    wishes: RoleRequest
+    request: RoleRequest
 
     @property
     def stack(self) -> Stack:
@@ -63,7 +63,7 @@ def resolve(
     expanded = expand_recipe(request, chosen, old)
     held = {component.role for component in expanded.recipe.components.values()}
     chosen = {role: chosen[role] for role in _ORDER if role in chosen and role in held}
-    return Resolution(filled=expanded, chosen=chosen, base=problem.base, wishes=request)
+    return Resolution(expanded=expanded, chosen=chosen, base=problem.base, request=request)
 
 
 def _make_problem(
@@ -102,21 +102,21 @@ class _CandidatesByRole(dict[str, list[Candidate]]):
 
     def __missing__(self, role: str) -> list[Candidate]:
         if role == "tensorflow" and OFFICIAL in self.request.traits:
-            found = candidates.wheel_offers(self.request.catalog)
+            found = candidates.wheel_candidates(self.request.catalog)
         else:
             component = self.request.component(role)
             found = candidates.find_candidates(
                 role, self.request.catalog, self.runtime_for, component.version if component else None
             )
         if (system := self.request.component("system")) and not needs_source(system):
-            found = [candidate for candidate in found if not isinstance(candidate.supply, Image)]
+            found = [candidate for candidate in found if not isinstance(candidate.provider, Image)]
         self[role] = found
         return found
 
 
 def _newest_wheel(request: RoleRequest) -> str | None:
     known = candidates.matching(
-        candidates.wheel_offers(request.catalog), "tensorflow", request.tensorflow_version, None
+        candidates.wheel_candidates(request.catalog), "tensorflow", request.tensorflow_version, None
     )
     return max((candidate.version or "" for candidate in known), key=versions.numbers, default=None)
 
@@ -160,12 +160,12 @@ def _as_used(candidate: Candidate, role: str, request: RoleRequest) -> Candidate
     if role not in request.supplied:
         return candidate
     return attrs.evolve(
-        candidate, said={name: text for name, text in candidate.said.items() if name == "nvcc"}
+        candidate, versions={name: text for name, text in candidate.versions.items() if name == "nvcc"}
     )
 
 
 def _require_image(system: Component) -> None:
-    known = [image.version for image in supplies().image]
+    known = [image.version for image in load_providers().image]
     if not any(versions.matches(version, system.version or version) for version in known):
         message = f"the catalog has no system {system.version}, only Ubuntu {', '.join(known)}"
         raise InputError("no-source", message, 'Give it one: image = "registry/name:tag".')

@@ -18,20 +18,20 @@ from tfrecipe.catalog.version_ranges import span
 class Candidate:
     """Describes one way to fill a role.
 
-    `said` has the versions that the candidate adds to the stack, by rule subject. `supply` is its provider,
-    or None if the recipe gives the source.
+    `versions` has the versions that the candidate adds to the stack, by rule subject. `provider` is its
+    provider, or None if the recipe gives the source.
     """
 
     version: str | None
-    said: Mapping[str, str]
-    supply: File | CondaProvider | Image | None = None
+    versions: Mapping[str, str]
+    provider: File | CondaProvider | Image | None = None
     # `locked`: the previous lock has this candidate. `own`: it comes from the user's own catalog.
     locked: bool = False
     own: bool = False
 
     def label(self, role: str) -> str:
         """Format the version as a user would type it, such as "7.1.3+cuda9.1"."""
-        built_for = self.said.get(f"{role}_for_cuda")
+        built_for = self.versions.get(f"{role}_for_cuda")
         return f"{self.version}{f'+cuda{built_for}' if built_for else ''}"
 
 
@@ -42,7 +42,7 @@ Rank = Callable[["RoleSolver", str, Candidate, Chosen], Any]
 
 def stack_with(base: Stack, chosen: Chosen) -> Stack:
     """Return a stack with the versions of the chosen candidates added."""
-    return base.with_versions({name: value for o in chosen.values() for name, value in o.said.items()})
+    return base.with_versions({name: value for o in chosen.values() for name, value in o.versions.items()})
 
 
 class RoleSolver:
@@ -86,7 +86,7 @@ class RoleSolver:
         for candidate in candidates:
             cells = tuple(
                 (subject, bisect_right(points, low), bisect_left(points, high))
-                for subject, text in candidate.said.items()
+                for subject, text in candidate.versions.items()
                 for points in [self.catalog.boundaries.get(subject, [])]
                 for low, high in span(text)
             )
@@ -160,7 +160,9 @@ class RoleSolver:
             if scope <= chosen.keys():
                 key = (id(rule), *[chosen[other] for other in scope])
                 if key not in self._broke:
-                    subjects = {name: text for other in scope for name, text in chosen[other].said.items()}
+                    subjects = {
+                        name: text for other in scope for name, text in chosen[other].versions.items()
+                    }
                     self._broke[key] = breaks(rule, self.base, subjects, self.catalog)
                 if self._broke[key]:
                     yield rule

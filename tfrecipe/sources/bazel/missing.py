@@ -95,7 +95,7 @@ def _obstacles(file: Declaration, context: Context) -> str | None:
         return None
     reasons = []
     for url in map(context.settings.rewritten, urls_of(file, context)):
-        if (reason := context.network.obstacle(url)) is None:
+        if (reason := context.network.probe_failure(url)) is None:
             return None
         reasons.append(f"{redacted(url)}: {reason}")
     pinned = f" (sha256 {file.sha256})" if file.sha256 else ", which has no sha256"
