@@ -6,9 +6,10 @@ import subprocess
 import sys
 import textwrap
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.support.error_codes import MARKER, recording_codes
 from tfrecipe.cli import main
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -23,6 +24,7 @@ class Outcome:
     code: int
     out: str
     err: str
+    error_codes: list[str] = field(default_factory=list)
 
     @property
     def json(self):
@@ -36,20 +38,31 @@ class Outcome:
     def built(self):
         return {name for name, status in self.statuses.items() if status == "built"}
 
+    @property
+    def warnings(self):
+        return [line for line in self.err.splitlines() if line.startswith("warning: ")]
+
     def path(self, name):
         return Path(self.json["components"][name]["path"])
 
-    def expect(self, code):
+    def expect(self, code, error=None):
+        """Check the exit status and the error's code. With `error`, a `code` of 0 stands for any failure."""
+        if error:
+            assert self.error_codes == [error], f"errors {self.error_codes}, not {error}\n{self.err}"
+            assert self.code != 0
+            code = code or None
         assert code is None or self.code == code, f"exit {self.code}, not {code}\n{self.err}"
         return self
 
 
-def spawn(*words, code=0, prefix=(), variables=None, **options):
+def spawn(*words, code=0, error=None, prefix=(), variables=None, **options):
     """Run tfrecipe as a process of its own."""
     variables = {**os.environ, "PYTHONPATH": str(REPOSITORY), **(variables or {})}
-    command = [*prefix, *TFRECIPE, *map(str, words)]
+    program = [sys.executable, "-m", "tests.support.error_codes"] if error else TFRECIPE
+    command = [*prefix, *program, *map(str, words)]
     done = subprocess.run(command, capture_output=True, text=True, env=variables, **options)
-    return Outcome(done.returncode, done.stdout, done.stderr).expect(code)
+    err, *codes = done.stderr.split(MARKER)
+    return Outcome(done.returncode, done.stdout, err, codes).expect(code, error)
 
 
 class Lab:
@@ -73,14 +86,15 @@ class Lab:
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
-    def cli(self, *words, code=0):
+    def cli(self, *words, code=0, error=None):
         """Run tfrecipe in this process, which is much quicker. `run` and `debug` need `spawn`."""
         self._capture.readouterr()
-        status = main([str(word) for word in words])
-        return Outcome(status, *self._capture.readouterr()).expect(code)
+        with recording_codes() as codes:
+            status = main([str(word) for word in words])
+        return Outcome(status, *self._capture.readouterr(), codes).expect(code, error)
 
-    def realize(self, *words, code=0):
-        return self.cli("realize", "--json", *words, code=code)
+    def realize(self, *words, code=0, error=None):
+        return self.cli("realize", "--json", *words, code=code, error=error)
 
     def lock_text(self, name="demo"):
         return (self.folder / f"locks/{name}.lock").read_text()
