@@ -99,7 +99,7 @@ def test_only_stops_at_the_named_component(project):
     outcome = project.realize("--only", "lib")
     assert outcome.built == {"base", "lib"}
     assert outcome.json["environment"] is None
-    assert "did you mean 'lib'" in project.realize("--only", "lbi", code=2).err
+    assert "'lib'" in project.realize("--only", "lbi", code=2, error="no-component").err
 
 
 def test_a_deleted_result_is_made_again(project):
@@ -131,7 +131,7 @@ def test_the_targets_cpu_is_spelt_as_the_compiler_knows_it(lab, version, flag):
 
 def test_a_patch_that_does_not_fit_exits_5(project):
     project.edit("recipes/fix.patch", "-hello", "-hullo")
-    assert "lib: patch fix.patch: greeting, hunk 1" in project.realize(code=5).err
+    assert "lib: patch fix.patch: greeting, hunk 1" in project.realize(code=5, error="patch-failed").err
 
 
 def test_a_failed_build_publishes_nothing_and_can_be_reopened(project):

@@ -48,7 +48,7 @@ def test_a_source_tree_becomes_a_wheel_whose_metadata_steers_the_solve(project, 
 )
 def test_the_wheel_is_checked_against_the_recipe_and_a_correction_rebuilds_nothing(project, claim, words):
     project.edit("recipes/demo.toml", "build =", f"{claim}\nbuild =")
-    assert words in project.realize(code=5).err
+    assert words in project.realize(code=5, error="wheel-metadata").err
     project.edit("recipes/demo.toml", claim, "")
     assert "mine" not in project.realize().built
 

@@ -177,7 +177,7 @@ def test_a_rule_that_is_newer_than_a_fresh_lock_only_warns(lab):
     for words in (["lock"], ["lock", "--check"], ["realize", "--dry-run", "--offline"]):
         assert "newer than the lock" in lab.cli(*words).err
     assert lab.cli("check", "--json").json["verdict"] == "warn"
-    assert "our cluster has dropped it" in lab.cli("lock", "--upgrade", code=3).err
+    assert "our cluster has dropped it" in lab.cli("lock", "--upgrade", code=3, error="stack-conflict").err
     assert lab.lock_text() == before
 
 
@@ -192,4 +192,5 @@ def test_a_rule_that_is_newer_than_a_fresh_lock_only_warns(lab):
 )
 def test_a_fault_in_a_labs_catalog_is_placed(lab, old, new, said):
     use_catalog(lab, RULE.replace(old, new))
-    assert said in lab.cli("check", "cuda=9.0", code=2).err
+    error = "newer-format" if new == "format = 9" else "bad-catalog"
+    assert said in lab.cli("check", "cuda=9.0", code=2, error=error).err

@@ -42,18 +42,18 @@ def test_a_compressed_bundle_is_not_taken_for_a_download(lab):
     lab.recipe("components.a = {}")
     lab.cli("bundle", "demo.bundle")
     packed = lab.write("demo.bundle.gz", gzip.compress((lab.folder / "demo.bundle").read_bytes()))
-    assert "Decompress" in lab.cli("import", packed, code=2).err
+    assert "Decompress" in lab.cli("import", packed, code=2, error="bad-bundle").err
 
 
 def test_a_path_is_no_trusted_key(lab, monkeypatch):
     lab.recipe("components.a = {}")
     monkeypatch.setenv("TFRECIPE_TRUSTED_KEYS", "~/lab.key")
-    assert "must be public keys" in lab.realize(code=2).err
+    assert "trusted_keys" in lab.realize(code=2, error="bad-config").err
 
 
 def test_a_table_that_comes_twice_is_explained(lab):
     lab.recipe("[components]\na = {}\n[components]\nb = {}")
-    assert "earlier one" in lab.cli("lock", code=2).err
+    assert "earlier one" in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def test_pip_in_an_environment_without_one_does_not_reach_another_python(lab):
@@ -67,7 +67,7 @@ def test_an_addition_names_its_packages_and_a_rollback_is_not_called_stale(lab, 
     pypi.wheel("lib", "2")
     lab.recipe(f"[components]\n{HOST_PYTHON}")
     lab.realize()
-    assert "spelling" in lab.cli("add", "absent", "--lock", code=3).err
+    assert "spelling" in lab.cli("add", "absent", "--lock", code=3, error="pypi-conflict").err
     assert "libs was added: app 1, lib 2" in lab.cli("add", "app", "--lock").out
     reasons = lab.cli("why", "lib").out
     assert "app 1 requires lib" in reasons

@@ -59,7 +59,7 @@ def test_a_new_cuda_takes_its_cudnn_along_and_a_clash_changes_nothing(lab):
     lab.cli("set", "cuda=10.0")
     assert components(lab)["cudnn"]["for_cuda"] == "10.0"
     before = written(lab)
-    assert "cublas-moved" in lab.cli("set", "cuda=10.1", code=3).err
+    assert "cublas-moved" in lab.cli("set", "cuda=10.1", code=3, error="stack-conflict").err
     assert lab.cli("check", "--json", "demo", "bazel=0.23", code=1).json["verdict"] == "refuse"
     assert written(lab) == before
 
@@ -110,8 +110,8 @@ def test_packages_are_added_replaced_and_removed_with_comments_intact(lab):
     lab.cli("remove", "three", "cmake")
     assert list(components(lab)) == ["python", "libs"]
     assert '"one",  # first\n  "two-too<2",  # second' in written(lab)
-    assert "did you mean 'one'" in lab.cli("remove", "onee", code=2).err
-    assert "not a requirement" in lab.cli("add", "two too", code=2).err
+    assert "'one'" in lab.cli("remove", "onee", code=2, error="no-component").err
+    assert "two too" in lab.cli("add", "two too", code=2, error="usage").err
 
 
 def test_a_package_that_is_asked_for_twice_is_removed_once(lab):
@@ -126,14 +126,14 @@ def test_an_edit_that_cannot_be_locked_is_not_written(lab, pypi):
     lab.cli("add", "--lock", "one")
     lab.cli("lock", "--check")
     before = written(lab)
-    lab.cli("add", "--lock", "absent", code=3)
+    lab.cli("add", "--lock", "absent", code=3, error="pypi-conflict")
     assert written(lab) == before
 
 
 def test_removing_what_is_inherited_or_needed(lab):
     lab.recipe('[components]\na = {}\nb.needs = ["a"]', "base")
     lab.recipe('extends = "base"')
-    assert "no component 'a'" in lab.cli("remove", "demo", "a", code=2).err
+    assert "'a'" in lab.cli("remove", "demo", "a", code=2, error="bad-recipe").err
     lab.cli("remove", "demo", "b")
     assert components(lab) == {"b": False}
 
@@ -146,7 +146,7 @@ def test_init_writes_a_commented_recipe_and_overwrites_none(lab):
     assert found["libs"]["pypi"] == ["numpy==1.14.*"]
     assert written(lab, "tf1.12-cuda9.0").count("\n# ") > 5
     assert lab.cli("check", "--json").json["verdict"] == "warn"
-    assert "exists already" in lab.cli(*words, code=2).err
+    lab.cli(*words, code=2, error="exists")
 
 
 def test_init_fits_this_machines_card_and_driver(lab, monkeypatch):
@@ -162,7 +162,7 @@ def test_a_copy_of_a_shipped_recipe_is_fresh(lab, shipped):
     lab.cli("init", "--from", shipped, "--name", "demo")
     assert "demo.lock: fresh" in lab.cli("lock", "--check").out
     lab.edit("recipes/demo.toml", "description", "# mine\ndescription")
-    assert "would be overwritten" in lab.cli("init", "--from", shipped, "--name", "demo", code=2).err
+    lab.cli("init", "--from", shipped, "--name", "demo", code=2, error="exists")
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def test_each_command_has_examples_that_it_accepts(command, capsys):
     ("words", "advice"), [(["relize"], "did you mean 'realize'?"), (["--json", "list"], "comes first")]
 )
 def test_a_misplaced_or_misspelt_command_is_explained(lab, words, advice):
-    assert advice in lab.cli(*words, code=2).err
+    assert advice in lab.cli(*words, code=2, error="usage").err
 
 
 def test_flags_may_stand_between_the_arguments():

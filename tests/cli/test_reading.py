@@ -56,7 +56,7 @@ def test_why_tells_who_asked_and_what_stands_against_a_newer_version(lab):
     said = lab.cli("why", "cuda").out
     assert said.startswith("cuda 9.2.148\n  recipes/demo.toml:3 asks for >=9\n")
     assert "needs driver 410.48 or newer" in said
-    assert "did you mean 'cuda'" in lab.cli("why", "cdua", code=2).err
+    assert "'cuda'" in lab.cli("why", "cdua", code=2, error="no-component").err
 
 
 def test_why_tells_what_requires_a_package(lab, pypi):

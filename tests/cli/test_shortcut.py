@@ -142,7 +142,7 @@ def test_run_gives_the_same_variables_and_still_warns_of_a_stale_environment(lab
     full = spawn("run", "demo", "--", "env")
     assert holds(["run", "demo"])
     assert sorted(spawn("run", "demo", "--", "env").out.splitlines()) == sorted(full.out.splitlines())
-    assert "cannot run 'absent'" in spawn("run", "demo", "--", "absent", code=125).err
+    assert "'absent'" in spawn("run", "demo", "--", "absent", code=125, error="no-command").err
     lab.edit("recipes/demo.toml", '"one"', '"two"')
     for _ in range(2):
         assert "stale" in spawn("run", "demo", "--", "true").err

@@ -165,7 +165,7 @@ def test_a_malformed_file_gets_a_clear_error(lab, old_wheel):
         (elf[:5000], "cut short"),
         (zip_of({"notes.txt": "x"}), "neither a wheel's metadata nor a library"),
     ]:
-        assert words in lab.cli("inspect", lab.write("bad.whl", content), code=2).err
+        assert words in lab.cli("inspect", lab.write("bad.whl", content), code=2, error="bad-wheel").err
     for words in (["absent.whl"], ["."], [old_wheel, "--gpu", "zzz"], [old_wheel, "--compute", "newest"]):
         lab.cli("inspect", *words, code=2)
 

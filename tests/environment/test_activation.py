@@ -143,7 +143,7 @@ def test_a_shell_without_a_terminal_reads_its_commands_and_fails_with_125_for_it
         spawn("shell", "--shell", "sh", input='echo "$CUDA_HOME"; exit 4', code=4).out
         == f"{cuda}/deps/cuda\n"
     )
-    spawn("shell", "--shell", "no-such-shell", code=125)
+    spawn("shell", "--shell", "no-such-shell", code=125, error="no-command")
 
 
 @pytest.mark.services

@@ -140,8 +140,8 @@ def test_a_failed_test_leaves_the_old_environment_current(tested):
     tested.realize()
     tested.edit("recipes/demo.toml", 'WORD = "one"', 'WORD = "two"')
     for _ in range(2):
-        assert "its output lacks 'one'" in tested.realize(code=1).err
-    tested.cli("test", code=1)
+        assert "'one'" in tested.realize(code=1, error="test-failed").err
+    tested.cli("test", code=1, error="test-failed")
     old = spawn("run", "--", "printenv", "WORD")
     assert old.out == "one\n"
     assert "stale" in old.err
@@ -150,16 +150,18 @@ def test_a_failed_test_leaves_the_old_environment_current(tested):
 
 def test_a_test_that_hangs_is_ended(lab):
     lab.recipe('components.a = {}\ntests = [{ name = "slow", run = "sleep 600", timeout = 1 }]')
-    assert "`timeout` of 1 s" in lab.realize(code=1).err
+    assert "1 s" in lab.realize(code=1, error="test-failed").err
 
 
 def test_run_exits_as_its_command_does_and_with_125_for_itself(lab):
     lab.recipe("components.a = {}")
-    assert "tfrecipe realize recipes/demo.toml" in spawn("run", "--", "true", code=125).err
+    assert (
+        "tfrecipe realize recipes/demo.toml" in spawn("run", "--", "true", code=125, error="not-realized").err
+    )
     assert not (lab.folder / "locks").exists()
     lab.realize()
     assert (
         spawn("run", "--", "sh", "-c", 'echo "$@"; exit 3', "sh", "--json", "--", code=3).out == "--json --\n"
     )
     spawn("run", "--", "sh", "-c", "kill -TERM $$", code=-signal.SIGTERM)
-    spawn("run", "--", "no-such-program", code=125)
+    spawn("run", "--", "no-such-program", code=125, error="no-command")

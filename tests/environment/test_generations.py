@@ -114,7 +114,7 @@ def test_gc_by_size_gives_up_the_oldest_first_and_never_the_current(lab, use):
     assert list(generations(lab)) == [2, 3]
     assert "cannot go below" in lab.cli("gc", "--max-size", "1k").err
     assert {number: version_at(found["path"]) for number, found in generations(lab).items()} == {3: 3}
-    assert "not a size" in lab.cli("gc", "--max-size", "much", code=2).err
+    assert "much" in lab.cli("gc", "--max-size", "much", code=2, error="usage").err
 
 
 def test_gc_spares_imported_files_and_exported_generations_until_told(lab, use):
@@ -225,7 +225,7 @@ def test_a_folder_with_the_users_own_files_never_becomes_a_store(lab):
     (lab.store / "downloads").mkdir(parents=True)
     (lab.store / "downloads/dataset.tar").touch()
     for words in (["realize"], ["gc", "--older-than", "0"]):
-        assert "is no store" in lab.cli(*words, code=2).err
+        lab.cli(*words, code=2, error="not-a-store")
     assert lab.stored("downloads") == ["dataset.tar"]
 
 

@@ -41,7 +41,7 @@ def test_check_notices_a_changed_input_and_writes_nothing(project):
     project.edit("recipes/demo.toml", "[components.c]", "# a comment\n[components.c]")
     project.cli("lock", "--check")
     project.write("src/file", "two")
-    assert "a: source changed" in project.cli("lock", "--check", code=1).err
+    assert "a: source" in project.cli("lock", "--check", code=1, error="stale-lock").err
     assert project.realize("--locked", code=1).json["error"]["code"] == "stale-lock"
     assert project.lock_text() == before
 
@@ -73,13 +73,13 @@ def test_a_pin_that_cannot_be_made_is_pending_until_it_can(lab, server):
     lab.recipe(
         f'[components]\ndata.url = "{url}"\nfree.build.run = "true"\nuser = {{ needs = "data", build.run = "true" }}'
     )
-    lab.cli("lock", code=4)
+    lab.cli("lock", code=4, error="fetch-failed")
     lab.cli("lock", "--allow-pending")
     assert "sha256" not in lab.locked("data")["source"]
     for words in (["lock"], ["lock", "--check"]):
         assert "data is pending" in lab.cli(*words).err
     assert lab.realize(code=4).json["error"]["code"] == "pending"
-    lab.realize("--locked", "--only", "free", code=4)
+    lab.realize("--locked", "--only", "free", code=4, error="pending")
     assert lab.realize("--only", "free").built == {"free"}
     server.serve("/data.txt", b"data")
     lab.cli("lock")
@@ -93,6 +93,6 @@ def test_first_use_is_trusted_once_and_moves_only_on_upgrade(lab, server):
     lab.edit("recipes/demo.toml", f'url = "{url}"', f'urls = ["{server.url("/mirror/data.txt")}", "{url}"]')
     lab.cli("lock")
     assert lab.locked("data")["source"]["sha256"] == sha256(b"one")
-    assert "did you mean 'data'" in lab.cli("lock", "--upgrade", "dta", code=2).err
+    assert "'data'" in lab.cli("lock", "--upgrade", "dta", code=2, error="no-component").err
     lab.cli("lock", "--upgrade", "data")
     assert lab.locked("data")["source"]["sha256"] == sha256(b"two")

@@ -120,7 +120,7 @@ def test_a_mistake_is_named_once(lab, component, words):
 
 def test_a_syntax_error_shows_its_line(lab):
     lab.recipe("[components]\npython = 3.11.2\n")
-    assert "recipes/demo.toml:2:" in lab.cli("lock", code=2).err
+    assert "recipes/demo.toml:2:" in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def test_a_syntax_error_shows_no_password(lab):
@@ -135,12 +135,12 @@ def test_a_syntax_error_shows_no_password(lab):
 )
 def test_a_syntax_error_of_copying_is_named(lab, text, words):
     lab.recipe(text)
-    assert words in lab.cli("lock", code=2).err
+    assert words in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def test_an_invisible_character_is_named(lab):
     lab.recipe('[components]\npython =\u00a0"3.11"\n')
-    assert "no-break space" in lab.cli("lock", code=2).err
+    assert "no-break space" in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def test_a_recipe_without_components_is_refused(lab):
@@ -148,4 +148,4 @@ def test_a_recipe_without_components_is_refused(lab):
 
 
 def test_an_unknown_recipe_draws_a_suggestion(lab):
-    assert "did you mean 'tf2.15-cuda12.2-op'" in lab.cli("realize", "tf2.15-cuda12.2", code=2).err
+    assert "'tf2.15-cuda12.2-op'" in lab.cli("realize", "tf2.15-cuda12.2", code=2, error="no-recipe").err

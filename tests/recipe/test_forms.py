@@ -163,7 +163,7 @@ def test_a_recipe_can_extend_a_shipped_one_and_keeps_its_paths(lab):
 def test_recipes_that_extend_each_other_are_refused(lab):
     lab.recipe('extends = "demo.toml"', "base")
     lab.recipe('extends = "base.toml"')
-    assert "demo.toml -> base.toml -> demo.toml" in lab.cli("lock", "demo", code=2).err
+    assert "demo.toml -> base.toml -> demo.toml" in lab.cli("lock", "demo", code=2, error="bad-recipe").err
 
 
 def test_a_requirements_file_is_read_as_pip_reads_it(lab):
@@ -172,4 +172,4 @@ def test_a_requirements_file_is_read_as_pip_reads_it(lab):
     lab.recipe('[components]\nlibs.requirements = "../requirements.txt"')
     assert tfrecipe.load().components["libs"].pypi == ("six", "numpy==1.26.4")
     lab.write("more.txt", "six\n-e .\n")
-    assert "more.txt:2: option -e" in lab.cli("lock", code=2).err
+    assert "more.txt:2: option -e" in lab.cli("lock", code=2, error="bad-recipe").err

@@ -25,7 +25,7 @@ def test_a_recipe_past_a_limit_is_refused_in_little_memory(lab, text, words):
     lab.recipe(text.encode())
     tracemalloc.start()
     try:
-        assert words in lab.cli("lock", code=2).err
+        assert words in lab.cli("lock", code=2, error="bad-recipe").err
         assert tracemalloc.get_traced_memory()[1] < 3 * limits.RECIPE_BYTES
     finally:
         tracemalloc.stop()
@@ -34,7 +34,7 @@ def test_a_recipe_past_a_limit_is_refused_in_little_memory(lab, text, words):
 def test_too_many_components(lab, monkeypatch):
     monkeypatch.setattr(limits, "COMPONENTS", 2)
     lab.recipe("[components]\na = {}\nb = {}\nc = {}")
-    assert "more than 2 components" in lab.cli("lock", code=2).err
+    assert "2 components" in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def test_extends_has_a_depth(lab):
@@ -42,7 +42,7 @@ def test_extends_has_a_depth(lab):
         lab.recipe(f'extends = "r{number + 1}"', f"r{number}")
     lab.recipe("[components.a]", f"r{limits.INCLUDE_DEPTH}")
     lab.cli("lock", "r1")
-    assert "more than 32 recipes" in lab.cli("lock", "r0", code=2).err
+    assert "32 recipes" in lab.cli("lock", "r0", code=2, error="bad-recipe").err
 
 
 def test_requirements_files_are_read_once_each_and_have_a_depth(lab):
@@ -50,9 +50,9 @@ def test_requirements_files_are_read_once_each_and_have_a_depth(lab):
         lab.write(f"{number}.txt", f"-r {number + 1}.txt\n" * 3)
     lab.write(f"{limits.INCLUDE_DEPTH}.txt", "six")
     lab.recipe('[components]\nlibs.requirements = "../1.txt"')
-    assert "names no Python version" in lab.cli("lock", code=2).err
+    lab.cli("lock", code=2, error="no-python")
     lab.edit("recipes/demo.toml", "1.txt", "0.txt")
-    assert "more than 32 files" in lab.cli("lock", code=2).err
+    assert "32 files" in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def test_only_the_first_faults_are_told(lab):

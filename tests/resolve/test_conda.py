@@ -37,7 +37,7 @@ def test_pins_stay_until_they_are_upgraded(lab, channel):
     channel.package("lib", "3")
     channel.package("tool", "2", ["lib"])
     recipe.write_text(recipe.read_text() + 'b.conda = ["extra"]')
-    lab.cli("lock", "--check", code=1)
+    lab.cli("lock", "--check", code=1, error="stale-lock")
     assert lab.realize().built == {"b"}
     assert "tool 1 -> 2" in lab.cli("lock", "--upgrade", "a").out
     assert files(lab, "a") == ["lib-2", "tool-2"]
@@ -47,7 +47,7 @@ def test_pins_stay_until_they_are_upgraded(lab, channel):
 
 def test_a_conflict_exits_3(lab, channel):
     lab.recipe('[components]\na.conda = ["lib=2"]\nb.conda = ["old"]')
-    assert "lib <2" in lab.cli("lock", code=3).err
+    assert "lib <2" in lab.cli("lock", code=3, error="conda-conflict").err
 
 
 def test_the_target_glibc_bounds_packages_and_the_sysroot(lab, conda):

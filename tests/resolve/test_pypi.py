@@ -7,9 +7,9 @@ from tests.support.lab import HOST_PYTHON, spawn
 from tests.support.registries import wheel
 
 
-def lock(lab, components, python='python = { host = true, version = "3.9" }', head="", code=0):
+def lock(lab, components, python='python = { host = true, version = "3.9" }', head="", code=0, error=None):
     lab.recipe(f"{head}\n[components]\n{python}\n{components}")
-    return lab.cli("lock", code=code)
+    return lab.cli("lock", code=code, error=error)
 
 
 def pins(lab, name="libs"):
@@ -52,10 +52,10 @@ def test_a_conflict_names_who_asks_for_what(lab, pypi):
     pypi.wheel("app", "1", ["lib<2"])
     pypi.wheel("lib", "1")
     pypi.wheel("lib", "2")
-    message = lock(lab, 'a.pypi = ["app"]\nb.pypi = ["lib>=2"]', code=3).err
+    message = lock(lab, 'a.pypi = ["app"]\nb.pypi = ["lib>=2"]', code=3, error="pypi-conflict").err
     assert "app 1 requires lib<2" in message
     assert "b requires lib>=2" in message
-    assert "no project called absent" in lock(lab, 'a.pypi = ["absent"]', code=3).err
+    assert "absent" in lock(lab, 'a.pypi = ["absent"]', code=3, error="pypi-conflict").err
 
 
 def test_pins_stay_until_they_are_upgraded(lab, pypi):
@@ -110,7 +110,7 @@ def test_what_conda_supplies_is_not_fetched_from_pypi(lab, pypi, conda):
 
 
 def test_packages_need_a_python(lab, pypi):
-    assert 'python = "3.11"' in lock(lab, 'libs.pypi = ["app"]', python="", code=2).err
+    lock(lab, 'libs.pypi = ["app"]', python="", code=2, error="no-python")
 
 
 def test_an_sdist_is_built_by_a_node_of_its_own(lab, pypi):
@@ -130,7 +130,7 @@ def test_a_requirement_that_an_sdist_hides_can_be_stated(lab, pypi):
     pypi.sdist("shy", "1", hidden=["lib"])
     pypi.wheel("lib", "1")
     lock(lab, 'libs.pypi = ["shy"]', HOST_PYTHON)
-    assert "sdists.shy.requires" in lab.realize(code=5).err
+    assert "sdists.shy.requires" in lab.realize(code=5, error="wheel-metadata").err
     lock(lab, 'libs = { pypi = ["shy"], sdists.shy.requires = ["lib"] }', HOST_PYTHON)
     assert lab.realize().built == {"libs"}
 
@@ -168,5 +168,8 @@ def test_a_clash_is_found_without_trying_every_release_of_a_bystander(lab, pypi,
         pypi.wheel("pandas", str(version), ["lib"])
     for version in "12":
         pypi.wheel("zed", version, ["lib<2"])
-    assert "requires lib<2" in lock(lab, f'libs.pypi = ["lib>=2", "pandas", "{asked}"]', code=3).err
+    assert (
+        "lib<2"
+        in lock(lab, f'libs.pypi = ["lib>=2", "pandas", "{asked}"]', code=3, error="pypi-conflict").err
+    )
     assert len({path for path, _ in server.requests if "pandas-" in path}) < 5

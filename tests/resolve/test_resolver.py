@@ -127,9 +127,9 @@ def test_a_waiver_lets_a_stack_through_and_is_kept_in_the_lock(lab):
     assert "we use the compatibility package" in lab.lock_text()
     assert list(lab.cli("check", "--json").json["waived"]) == ["driver-too-old"]
     lab.recipe(stack + '[waive]\ndriver-to-old = "a slip"')
-    lab.realize("--offline", code=3)
+    lab.realize("--offline", code=3, error="stack-conflict")
     lab.recipe(stack + '[waive]\ndriver-too-old = " "')
-    assert "say why" in lab.cli("lock", code=2).err
+    assert "waive" in lab.cli("lock", code=2, error="bad-recipe").err
 
 
 def publish_tensorflow(pypi):
@@ -153,7 +153,7 @@ def test_the_rules_hold_nvidias_wheels_to_the_target(lab, pypi):
     assert packages(lab, "tensorflow")["nvidia-cudnn-cu12"] == "9.10.2.21"
     assert "needs cudnn below 9.11" in lab.cli("why", "nvidia-cudnn-cu12").out
     lab.recipe(f'target.gpus = ["GTX 1080"]\n{components}libs.pypi = ["nvidia-cudnn-cu12>=9.11"]')
-    assert "cudnn-dropped-card" in lab.cli("lock", code=3).err
+    assert "cudnn-dropped-card" in lab.cli("lock", code=3, error="stack-conflict").err
 
 
 def test_the_rules_narrow_what_a_wheel_says_of_itself(lab, pypi):
@@ -175,7 +175,7 @@ def test_the_rules_hold_conda_packages_too(lab, conda):
     lab.cli("lock")
     assert "cudnn-9.10.5" in lab.lock_text()
     lab.recipe('target.gpus = ["V100"]\n[components]\nlibs.conda = ["cudnn>=9.11"]')
-    assert "cudnn-dropped-card" in lab.cli("lock", code=3).err
+    assert "cudnn-dropped-card" in lab.cli("lock", code=3, error="stack-conflict").err
 
 
 @pytest.mark.parametrize("prebuilt", [[], ["--prebuilt"]], ids=["source", "prebuilt"])

@@ -106,7 +106,7 @@ def test_any_flipped_or_missing_byte_is_refused_before_anything_is_written(lab, 
     sound, home = file.read_bytes(), elsewhere(folder=True)
     for at in [0, len(sound) - 1, len(sound) - 2048, *random.Random(7).sample(range(len(sound)), 60)]:
         file.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :])
-        assert "damaged or incomplete" in lab.cli("import", file, code=4).err
+        lab.cli("import", file, code=4, error="hash-mismatch")
     file.write_bytes(sound[:-600])
     lab.cli("import", file, code=4)
     assert (os.listdir(), list(home.glob("downloads/*"))) == ([], [])
@@ -149,11 +149,11 @@ def test_restricted_files_need_the_flag(lab, server, file, elsewhere):
 
 
 def test_nothing_of_the_users_is_overwritten(lab, chain, file):
-    lab.cli("bundle", "recipes/demo.toml", code=2)
+    lab.cli("bundle", "recipes/demo.toml", code=2, error="exists")
     lab.cli("bundle", file)
     lab.cli("import", file)
     lab.edit("recipes/demo.toml", "source", "edited")
-    assert "recipes/demo.toml" in lab.cli("import", file, code=2).err
+    assert "recipes/demo.toml" in lab.cli("import", file, code=2, error="exists").err
     assert "edited" in (lab.folder / "recipes/demo.toml").read_text()
     lab.cli("import", file, "--force")
     assert "edited" not in (lab.folder / "recipes/demo.toml").read_text()
@@ -162,7 +162,7 @@ def test_nothing_of_the_users_is_overwritten(lab, chain, file):
 def test_a_password_inside_a_source_stops_the_bundle(lab, file):
     lab.recipe('[components]\nall.path = ".."')
     lab.write("tfrecipe.toml", 'pypi_url = "http://me:hunter2@127.0.0.1/"')
-    assert "hunter2" not in lab.cli("bundle", file, code=2).err
+    assert "hunter2" not in lab.cli("bundle", file, code=2, error="secret").err
     assert not file.exists()
 
 

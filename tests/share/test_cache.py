@@ -117,7 +117,7 @@ def test_concurrent_pushes_leave_a_sound_cache(cache, tmp_path):
 def test_a_damaged_result_is_not_signed(lab, cache):
     (file := lab.result / "out/text").chmod(0o644)
     file.write_text("changed")
-    assert "verify --repair" in lab.cli("cache", "push", "--force", code=1).err
+    assert "verify --repair" in lab.cli("cache", "push", "--force", code=1, error="damaged-store").err
 
 
 def test_a_silent_cache_is_asked_once(lab, chain, monkeypatch):
@@ -152,12 +152,12 @@ def test_a_restricted_file_is_pushed_only_on_request(lab, chain, key, tmp_path):
 
 def test_a_project_cannot_add_a_trusted_key(lab, chain, key):
     lab.write("tfrecipe.toml", f'trusted_keys = ["{key}"]')
-    assert "a project's file cannot set trusted_keys" in lab.realize(code=2).err
+    assert "trusted_keys" in lab.realize(code=2, error="bad-config").err
 
 
 def test_a_key_is_private_and_never_overwritten(lab, key, tmp_path):
     assert stat.S_IMODE((tmp_path / "secret").stat().st_mode) == 0o600
-    lab.cli("cache", "keygen", tmp_path / "secret", code=2)
+    lab.cli("cache", "keygen", tmp_path / "secret", code=2, error="exists")
     assert (tmp_path / "secret.pub").read_text() == f"{key}\n"
 
 

@@ -55,5 +55,5 @@ def test_slurm_is_needed_only_when_there_is_something_to_build(lab, monkeypatch)
 
 @pytest.mark.usefixtures("_recipe")
 def test_only_slurms_jobs_can_be_detached(lab):
-    assert "--on slurm" in lab.realize("--detach", code=2).err
+    assert "--on slurm" in lab.realize("--detach", code=2, error="usage").err
     assert lab.cli("job", lab.folder, code=2).err.startswith(f"error: {lab.folder} holds no job")

@@ -27,10 +27,10 @@ def get(lab, server, monkeypatch):
     """Realize a file that the server answers for in these ways, in turn."""
     monkeypatch.setenv("TFRECIPE_RETRIES", "0")
 
-    def get(*answers, pinned=DATA, name="a.tgz", more="", code=0):
+    def get(*answers, pinned=DATA, name="a.tgz", more="", code=0, error=None):
         pin = f'sha256 = "{sha256(pinned)}"' if pinned else ""
         lab.recipe(f'[components.data]\nurl = "{server.serve(f"/{name}", *answers)}"\n{pin}\n{more}')
-        outcome = lab.realize(code=code)
+        outcome = lab.realize(code=code, error=error)
         assert code or (outcome.path("data") / "file").read_bytes() == CONTENT
         return outcome
 
@@ -81,11 +81,11 @@ def test_a_page_is_named_and_never_pinned(lab, get, page, pinned):
 
 
 def test_an_empty_answer_is_never_pinned(get):
-    assert "empty file" in get(b"", pinned=None, code=4).err
+    assert "empty" in get(b"", pinned=None, code=4, error="fetch-failed").err
 
 
 def test_a_sound_archive_may_be_called_a_page(get):
-    assert "web page" not in get(status(200, DATA, Content_Type="text/html")).err
+    assert get(status(200, DATA, Content_Type="text/html")).warnings == []
 
 
 def test_a_page_that_was_asked_for_is_pinned(lab, server):
@@ -129,14 +129,14 @@ def test_a_short_body_is_neither_a_wrong_hash_nor_a_file(lab, get, answer, optio
 
 def test_a_body_of_no_stated_length_is_resumed(server, get):
     short = unmeasured(lambda: [DATA[:30_000]])
-    assert "may be cut short" in get(short, code=4).err
+    assert "cut short" in get(short, code=4, error="hash-mismatch").err
     get(short, DATA)
     assert server.requests[-1][1]["Range"] == "bytes=30000-"
 
 
 def test_a_regenerated_archive_is_refused_with_the_way_out(get):
     again = gzip.compress(gzip.decompress(DATA), 1)
-    assert "`git` with `rev`" in get(again, name="lab/tool/archive/v1.tar.gz", code=4).err
+    assert "`rev`" in get(again, name="lab/tool/archive/v1.tar.gz", code=4, error="hash-mismatch").err
 
 
 @pytest.mark.parametrize("forgotten", ["locks", "store", None])
@@ -147,7 +147,7 @@ def test_a_new_url_with_the_old_hash_does_not_give_the_old_file(lab, get, monkey
         (lab.folder / "locks/demo.lock").unlink()
     elif forgotten:
         monkeypatch.setenv("TFRECIPE_HOME", str(lab.store / "other"))
-    assert "URL has changed and `sha256` has not" in get(tar({"file": "new"}), name=new, code=4).err
+    assert "`sha256` has not" in get(tar({"file": "new"}), name=new, code=4, error="hash-mismatch").err
 
 
 def test_a_file_that_has_moved_is_asked_for_once_at_most(server, get):
@@ -155,8 +155,9 @@ def test_a_file_that_has_moved_is_asked_for_once_at_most(server, get):
     get(status(404), name="mirror/a-1.0.tgz")
     assert len(server.requests) == 1
     assert get(DATA, name="renamed.tgz").built == set()
-    assert "cannot be fetched now" in get(status(404), name="gone.tgz").err
-    assert "cannot be fetched now" not in get(status(404), name="gone.tgz").err
+    (warning,) = get(status(404), name="gone.tgz").warnings
+    assert "gone.tgz" in warning
+    assert get(status(404), name="gone.tgz").warnings == []
     assert len(server.requests) == 3
 
 
@@ -180,10 +181,10 @@ def test_programs_and_links_survive(get, pack):
     assert (out / "tool").stat().st_mode & 0o7777 == 0o555
 
 
-def patched(lab, patch, text=b"one\n", code=0):
+def patched(lab, patch, text=b"one\n", code=0, error=None):
     lab.write("src/file", text)
     lab.recipe(f'[components.a]\npath = "../src"\npatches = [{patch}]')
-    outcome = lab.realize(code=code)
+    outcome = lab.realize(code=code, error=error)
     return outcome if code else (outcome.path("a") / "file").read_bytes()
 
 
@@ -202,7 +203,10 @@ def test_a_patch_whose_bytes_moved_is_restored_to_its_hash(lab, server, sent):
 
 def test_a_patch_that_says_something_else_is_refused(lab, server):
     url = server.serve("/1.patch", PATCH.replace(b"+two", b"+six"))
-    assert "keep a copy" in patched(lab, f'{{ url = "{url}", sha256 = "{sha256(PATCH)}" }}', code=4).err
+    assert (
+        "keep a copy"
+        in patched(lab, f'{{ url = "{url}", sha256 = "{sha256(PATCH)}" }}', code=4, error="hash-mismatch").err
+    )
 
 
 def test_a_checkout_with_crlf_keeps_a_patchs_hash(lab):
@@ -216,20 +220,20 @@ def test_no_patch_is_skipped_in_silence(lab):
     subprocess.run(["git", "init", "-q", lab.folder.parent], check=True)
     lab.write("fix.patch", PATCH)
     assert patched(lab, '"../fix.patch"') == b"two\n"
-    assert "did you mean 'fix.patch'" in patched(lab, '"../fxi.patch"', code=2).err
-    assert "already applied" in patched(lab, '"../fix.patch"', b"two\n", code=5).err
+    assert "'fix.patch'" in patched(lab, '"../fxi.patch"', code=2, error="bad-recipe").err
+    patched(lab, '"../fix.patch"', b"two\n", code=5, error="patch-applied")
 
 
 @pytest.mark.parametrize(("code", "tries"), [(429, 2), (500, 2), (522, 2), (403, 1), (501, 1)])
 def test_only_what_may_pass_is_tried_again(server, get, monkeypatch, code, tries):
     monkeypatch.setenv("TFRECIPE_RETRIES", "1")
-    assert f"HTTP {code}" in get(status(code, Retry_After="\xb2"), code=4).err
+    assert f"HTTP {code}" in get(status(code, Retry_After="\xb2"), code=4, error="fetch-failed").err
     assert len(server.requests) == tries
 
 
 def test_a_long_pause_is_not_waited_for(get, monkeypatch):
     monkeypatch.setenv("TFRECIPE_RETRIES", "1")
-    assert "pause of 3600 s" in get(status(429, Retry_After=3600), code=4).err
+    assert "3600 s" in get(status(429, Retry_After=3600), code=4, error="fetch-failed").err
 
 
 @pytest.mark.parametrize(
@@ -290,7 +294,7 @@ def test_an_endless_page_is_cut_off(lab, server, pypi, monkeypatch, component, p
     monkeypatch.setattr(limits, "PAGE_BYTES", 1 << 20)
     server.serve(path, unmeasured(forever))
     lab.recipe("[components]\n" + component.replace("HOST", server.url("").removeprefix("http://")))
-    assert "more than 1 MiB" in lab.cli("lock", code=4).err
+    assert "1 MiB" in lab.cli("lock", code=4, error="fetch-failed").err
 
 
 def test_a_conda_channel_that_stalls_is_given_up(lab, server, conda, monkeypatch):
@@ -299,5 +303,5 @@ def test_a_conda_channel_that_stalls_is_given_up(lab, server, conda, monkeypatch
     over = threading.Event()
     server.serve("/channel/noarch/repodata.json", lambda request: over.wait(60))
     lab.recipe('[components]\nmake.conda = "make"')
-    assert "timed out" in lab.cli("lock", code=4).err
+    assert "timed out" in lab.cli("lock", code=4, error="fetch-failed").err
     over.set()

@@ -18,9 +18,9 @@ DATA = tar({"top/file": os.urandom(200_000)})
 def fetch(lab, monkeypatch):
     monkeypatch.setenv("TFRECIPE_RETRIES", "1")
 
-    def fetch(*urls, code=0):
+    def fetch(*urls, code=0, error=None):
         lab.recipe(f'[components.data]\nurls = {list(urls)}\nsha256 = "{sha256(DATA)}"')
-        outcome = lab.realize(code=code)
+        outcome = lab.realize(code=code, error=error)
         assert code or (outcome.path("data") / "file").stat().st_size == 200_000
         return outcome
 
@@ -37,7 +37,10 @@ def test_a_wrong_hash_names_the_url_and_both_hashes_and_keeps_nothing(lab, serve
 
 
 def test_a_login_page_is_called_one(server, fetch):
-    assert "web page" in fetch(server.serve("/a.tgz", b"<!DOCTYPE html><p>Log in"), code=4).err
+    assert (
+        "web page"
+        in fetch(server.serve("/a.tgz", b"<!DOCTYPE html><p>Log in"), code=4, error="hash-mismatch").err
+    )
 
 
 def test_mirrors_are_tried_in_order_until_one_has_the_bytes(server, fetch):
@@ -115,7 +118,7 @@ def test_certificates_are_checked_against_the_trust_store(lab, fetch, monkeypatc
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     with Server(tls=tls) as server:
         url = server.serve("/a.tgz", DATA)
-        assert "CERTIFICATE_VERIFY_FAILED" in fetch(url, code=4).err
+        assert "CERTIFICATE_VERIFY_FAILED" in fetch(url, code=4, error="fetch-failed").err
         bundle = str(lab.write("ca.pem", authority.cert_pem.bytes()))
         if named_by == "SSL_CERT_FILE":
             monkeypatch.setenv("SSL_CERT_FILE", bundle)

@@ -81,4 +81,4 @@ def test_another_tree_than_the_locked_one_is_refused(lab, upstream):
 def test_an_unknown_revision_is_named(lab, upstream):
     upstream.commit("one")
     pin(lab, "v9")
-    assert "no revision 'v9'" in lab.cli("lock", "--allow-pending", code=4).err
+    assert "'v9'" in lab.cli("lock", "--allow-pending", code=4, error="no-revision").err

@@ -36,20 +36,20 @@ def test_a_tag_is_locked_to_its_digest_and_the_image_is_all_that_a_build_sees(la
     assert (outcome.path("app") / "said").read_text().split() == ["5.4.0", "yes", "bin"]
     assert outcome.json["components"]["app"]["isolation"] == "image"
     image_recipe(lab, image, gcc="6")
-    assert "the system image has 5.4.0" in lab.realize(code=6).err
+    assert "5.4.0" in lab.realize(code=6, error="host-version").err
 
 
 def test_a_manifest_with_another_digest_is_refused(lab, server):
     image, digest = publish(server, [GCC])
     server.serve(f"/v2/lab/base/manifests/{digest}", b"{}")
     image_recipe(lab, f"{image}@{digest}")
-    assert "not the pinned manifest" in lab.cli("fetch", code=4).err
+    lab.cli("fetch", code=4, error="hash-mismatch")
 
 
 def test_without_a_runner_it_stops_before_any_download(lab, server, monkeypatch):
     image_recipe(lab, "@".join(publish(server, [GCC])))
     monkeypatch.setenv("TFRECIPE_SANDBOX", "off")
-    assert "Apptainer" in lab.realize(code=6).err
+    assert "Apptainer" in lab.realize(code=6, error="no-sandbox").err
     assert not server.requests
 
 

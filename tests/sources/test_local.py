@@ -13,7 +13,7 @@ def test_a_folder_is_hashed_by_content_not_by_time_or_litter(lab):
     lab.cli("lock", "--check")
     assert [path.name for path in lab.realize().path("a").iterdir()] == ["tool"]
     file.chmod(0o755)
-    lab.cli("lock", "--check", code=1)
+    lab.cli("lock", "--check", code=1, error="stale-lock")
 
 
 def test_a_project_can_be_its_own_source(lab):
@@ -44,7 +44,7 @@ def test_a_host_component_is_probed_when_realizing_and_joins_the_key(lab):
     lab.cli("lock")
     assert lab.realize(code=6).json["error"]["code"] == "host-missing"
     install_tool(lab, "1.20.0")
-    assert "must be 1.2, but the host has 1.20.0" in lab.realize(code=6).err
+    assert "1.20.0" in lab.realize(code=6, error="host-version").err
     for version in ("1.2.3", "1.2.4"):
         install_tool(lab, version)
         assert (lab.realize("--locked").path("user") / "said").read_text() == f"tool {version}\n"
@@ -55,4 +55,4 @@ def test_a_host_library_is_known_by_its_header(lab):
         "opt/include/cudnn.h", "#define CUDNN_MAJOR 7\n#define CUDNN_MINOR 1\n#define CUDNN_PATCHLEVEL 3\n"
     )
     lab.recipe('[components]\ncudnn = { host = true, prefix = "../opt", version = "8" }')
-    assert "the host has 7.1.3" in lab.realize(code=6).err
+    assert "7.1.3" in lab.realize(code=6, error="host-version").err

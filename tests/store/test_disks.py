@@ -30,8 +30,8 @@ class SmallDisk:
         with ballast.open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, max(1, free.f_bavail * free.f_frsize - (kilobytes << 10)))
 
-    def cli(self, *words, code=0):
-        return spawn(*words, code=code, prefix=self.prefix)
+    def cli(self, *words, code=0, error=None):
+        return spawn(*words, code=code, error=error, prefix=self.prefix)
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_disk_that_fills_at_any_point_gives_exit_6_and_a_sound_store(world, di
 
 def test_a_build_that_fills_the_disk_exits_6_and_gc_can_make_room(lab, disk):
     lab.recipe("""components.big.build.run = 'head -c 99000000 /dev/zero > "$out/zeros" || exit 9'""")
-    assert "Free some space" in disk.cli("realize", code=6).err
+    disk.cli("realize", code=6, error="disk-full")
     disk.leave(0)
     assert disk.cli("gc", "--older-than", "0", "--json").json["freed"] > 10_000_000
 

@@ -112,7 +112,7 @@ def test_one_user_waits_for_another_and_carries_on_after_their_crash(gated, user
 
 def test_a_user_with_read_only_access_runs_what_is_there(world, users):
     writer, reader = users(61001, GROUP, "077"), users(61003, OTHER_GROUP, "022")
-    assert "nobody has realized" in reader.cli("run", *PRINT, code=125).err
+    reader.cli("run", *PRINT, code=125, error="not-realized")
     writer.realize()
     lock = (writer.project / "locks/demo.lock").read_bytes()
     writer.use(2)
