@@ -109,6 +109,8 @@ def codes_in(node):
             # The module passes on the code of an exception class of its own.
             methods = [each for each in ast.walk(node.scopes[-1]) if getattr(each, "name", "") == "__init__"]
             coded = [method for method in methods if "code" in [each.arg for each in method.args.args]]
+            if not coded:
+                return set()  # the code of another TfrecipeError, which is counted where that one is raised
             sources = [value for method in coded for value in passed_to(method, "code")]
         case ast.Attribute(attr="rule"):
             files = [file for name, file in FINDINGS.items() if name in ast.unparse(node.scopes[0])]

@@ -49,7 +49,7 @@ while True:
     ends = listener.accept()[0], socket.socket(socket.AF_UNIX)
     ends[1].connect(sys.argv[2])
     for pair in (ends, ends[::-1]):
-        threading.Thread(target=pour, args=pair).start()
+        threading.Thread(target=copy_stream, args=pair).start()
 """
 
 
