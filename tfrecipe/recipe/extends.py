@@ -75,6 +75,7 @@ def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssu
             inherited = merged.get("components")
             dropping = _override(inherited if isinstance(inherited, dict) else {}, table["components"])
             issues += islice(dropping, limits.REPORTED_ISSUES)
+        _normalize_indexes(table.get("pypi"), document.path.parent)
         if isinstance(environment := table.get("environment"), dict):
             _fold_names(environment, "components")
         merged = _merge(merged, table)
@@ -150,6 +151,7 @@ def _expand_short_forms(table: Table, folder: Path) -> Iterator[ValidationIssue]
         if not isinstance(component, dict):
             continue
         _normalize_locations(component, folder)
+        _normalize_indexes(component.get("pypi_options"), folder)
         version = component.get("version")
         if isinstance(version, str) and "+cuda" in version.lower() and "for_cuda" not in component:
             component["version"], component["for_cuda"] = version.lower().split("+cuda", 1)
@@ -187,6 +189,20 @@ def _normalize_locations(table: Table, folder: Path) -> None:
         value = table.get(key)
         is_remote = key == "git" and re.match(r"-|[^/]+:", str(value))
         if isinstance(value, str) and value and not is_remote:
+            table[key] = absolute_path(value, folder)
+
+
+def _normalize_indexes(options: object, folder: Path) -> None:
+    """Spell out `indexes.NAME = "URL"` in a table of PyPI options, and make its paths absolute."""
+    if not isinstance(options, dict):
+        return
+    places = [(options, "index_url")]
+    indexes = options["indexes"] if isinstance(options.get("indexes"), dict) else {}
+    for name, index in indexes.items():
+        indexes[name] = {"url": index} if isinstance(index, str) else index
+        places += [(indexes[name], key) for key in ("url", "find_links") if isinstance(indexes[name], dict)]
+    for table, key in places:
+        if isinstance(value := table.get(key), str) and value and not re.match(r"[^/]+:", value):
             table[key] = absolute_path(value, folder)
 
 

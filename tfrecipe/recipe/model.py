@@ -7,6 +7,7 @@ import attrs
 from tfrecipe.digest import Sha256
 from tfrecipe.lockfile.builds import Build
 from tfrecipe.lockfile.model import MAIN_GROUP, Test
+from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.schema.converter import Cutoff
 from tfrecipe.schema.types import (
     Capability,
@@ -126,6 +127,8 @@ class Component:
     group: Name = MAIN_GROUP
     as_of: Cutoff = None
     sdists: dict[Name, Sdist] = attrs.Factory(dict)
+    # Options for the whole of this component's group. A requirements file's options are added here.
+    pypi_options: PypiOptions = attrs.Factory(PypiOptions)
 
     patches: tuple[Patch, ...] = ()
     externals: dict[RepositoryName, External] = attrs.Factory(dict)
@@ -170,6 +173,7 @@ class RecipeFile:
     extends: str | None = None
     as_of: Cutoff = None
     target: Target = Target()
+    pypi: PypiOptions = attrs.Factory(PypiOptions)
     components: dict[Name, Component]
     environment: Environment = Environment()
     tests: tuple[Test, ...] = ()

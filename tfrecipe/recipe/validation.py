@@ -13,6 +13,7 @@ from tfrecipe.catalog.roles import roles
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS
 from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, Component, External, RecipeFile
+from tfrecipe.recipe.pypi_options import check_pypi_options
 from tfrecipe.schema.document import KeyPath, ValidationIssue
 from tfrecipe.schema.types import Name, deps_named
 from tfrecipe.text import display_path, suggestion
@@ -27,12 +28,14 @@ def check(
     yield from _check_target(recipe, cards)
     yield from _check_waivers(recipe)
     yield from _check_roles(recipe)
+    yield from check_pypi_options(("pypi",), recipe.pypi)
     for name, component in recipe.components.items():
         key = ("components", name)
         # The resolver fills in a role that TensorFlow needs.
         fillable = names | _unheld_roles(recipe) if component.role == "tensorflow" else names
         yield from _check_source(key, component)
         yield from _check_patches(key, component)
+        yield from check_pypi_options((*key, "pypi_options"), component.pypi_options)
         for repository, external in component.externals.items():
             yield from _check_external((*key, "externals", repository), external)
         yield from _check_names((*key, "needs"), component.needs, recipe, fillable)

@@ -20,7 +20,7 @@ from cattrs.errors import (
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 
 from tfrecipe.schema.document import KeyPath, NumberText, ValidationIssue
-from tfrecipe.schema.types import MAY_BE_NUMBERS, PARSERS, Capability, Name
+from tfrecipe.schema.types import MAY_BE_NUMBERS, PARSERS, Capability, Name, ProjectPattern
 from tfrecipe.text import suggestion
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ Hook = Callable[[Any, Any], Any]
 Cutoff = date | Literal[False] | None
 
 # No value of these types holds a comma or a space, so one string can list several.
-_WORDS = (Capability, Name)
+_WORDS = (Capability, Name, ProjectPattern)
 
 converter = cattrs.Converter()
 

@@ -23,6 +23,8 @@ GitRevision = NewType("GitRevision", str)
 WantedVersion = NewType("WantedVersion", str)
 Capability = NewType("Capability", str)
 PypiSpec = NewType("PypiSpec", str)
+ProjectPattern = NewType("ProjectPattern", str)
+IndexLocation = NewType("IndexLocation", str)
 Provision = NewType("Provision", str)
 VariableName = NewType("VariableName", str)
 BazelTarget = NewType("BazelTarget", str)
@@ -126,6 +128,21 @@ def _requirement(text: str) -> str:
     return str(requirement)
 
 
+def _project_pattern(text: str) -> str:
+    text = "*" if text.strip() == ":all:" else text.strip()
+    if not re.fullmatch(r"[A-Za-z0-9*][\w.*-]*", text, re.ASCII):
+        raise ValueError(f'{_quoted(text)} is not a project\'s name, or a pattern such as "lab-*"')
+    return re.sub(r"[-_.]+", "-", text).lower()
+
+
+def _index_location(text: str) -> str:
+    """Accept an absolute path, or a URL. The URL may hold a login, since a lock records it without."""
+    text = _lower_scheme(text)
+    if not text.startswith("/"):
+        _url(re.sub(r"^(https?://)[^/]*@", r"\1", text))
+    return text
+
+
 PARSERS: dict[object, Callable[[str], str]] = {
     str: str,
     Scalar: str,
@@ -143,6 +160,8 @@ PARSERS: dict[object, Callable[[str], str]] = {
     WantedVersion: _version,
     Capability: _capability,
     PypiSpec: _requirement,
+    ProjectPattern: _project_pattern,
+    IndexLocation: _index_location,
     Provision: _matching(r"[A-Za-z0-9][\w.-]*(==\d[\w.!+]*)?", 'a project\'s name, or "name==version"'),
     ImageName: _matching(
         r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?",
