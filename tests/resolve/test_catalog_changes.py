@@ -79,3 +79,37 @@ def test_a_commit_that_the_catalog_comes_to_know_keeps_its_lock(lab):
     lab.write("tfrecipe.toml", 'catalogs = ["ours.toml"]')
     lab.cli("lock", "--check")
     assert "version" not in lab.locked("tensorflow")
+
+
+@pytest.mark.parametrize(
+    ("component", "old", "new"),
+    [
+        ('system = "16.04"', "sha256:415c4103", "sha256:00000000"),
+        ('bazel = "{installer}"', 'jdk = "8"', 'jdk = "11"'),
+        ('bazel = "{source}"', 'tools = ["zip", "unzip"]', 'tools = ["zip"]'),
+        ('bazel = "{source}"', "bash ./compile.sh", "bash -e ./compile.sh"),
+    ],
+    ids=["image", "jdk", "tools", "script"],
+)
+def test_a_corrected_provider_moves_only_an_upgraded_lock(lab, tmp_path, conda, component, old, new):
+    for name, version in (("openjdk", "8.0.1"), ("openjdk", "11.0.1"), ("zip", "3"), ("unzip", "6")):
+        conda.package(name, version)
+    files = [
+        f'{{ role = "bazel", version = "{version}", variant = "{variant}", urls = ["file:///absent"], '
+        f'sha256 = "{version[-1] * 64}", evidence = "ours" }}'
+        for version, variant in (("0.12.8", "without-jdk-installer"), ("0.12.9", "dist"))
+    ]
+    lab.write("ours.toml", f"format = 1\nfile = [{', '.join(files)}]")
+    lab.write("tfrecipe.toml", 'catalogs = ["ours.toml"]')
+    lab.recipe("[components]\n" + component.format(installer="0.12.8", source="0.12.9"))
+    lab.cli("lock")
+    before = lab.lock_text()
+
+    copy = shutil.copytree(REPOSITORY / "tfrecipe", tmp_path / "later/tfrecipe")
+    table = copy / "catalog/supplies.toml"
+    table.write_text(table.read_text().replace(old, new))
+    later = {"PYTHONPATH": str(copy.parent)}
+    spawn("lock", "--check", variables=later)
+    spawn("lock", "--upgrade", variables=later)
+    assert lab.lock_text() != before
+    spawn("lock", "--check")

@@ -13,7 +13,7 @@ OP = "tf2.15-cuda12.2-op"
 
 def test_inspect_agrees_with_readelf_and_cuobjdump_on_our_own_wheel(real_store, tmp_path):
     realized = real_store("realize", OP, "--locked", "--json")
-    assert "nothing provides" not in realized.err
+    assert [warning for warning in realized.warnings if ".so" in warning] == []
     (wheel,) = realized.json["wheels"]
     found = real_store("inspect", wheel, "--against", OP, "--json").json
     assert (found["sass"], found["ptx"], found["verdict"]) == (["8.0", "9.0"], ["9.0"], "ok")

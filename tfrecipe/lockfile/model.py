@@ -64,7 +64,7 @@ class Node:
     run_needs: tuple[NodeName, ...] = ()
     provides: tuple[Provision, ...] = ()
     requires: tuple[PypiSpec, ...] = ()
-    # What the catalog asked of PyPI for this node. Empty stands for its table `implied_building`.
+    # The packages that the catalog asked for, for a node that it added. Empty stands for those of format 1.
     specs: tuple[PypiSpec, ...] = ()
     builder: int | None = None
     source: Pin | None = None

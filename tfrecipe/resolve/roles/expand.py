@@ -13,12 +13,15 @@ from tfrecipe.catalog.version_ranges import overlap, within
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.builds import ScriptBuild, TensorflowBuild
 from tfrecipe.lockfile.model import Node
-from tfrecipe.lockfile.pins import UrlPin
+from tfrecipe.lockfile.pins import ImagePin, UrlPin
 from tfrecipe.recipe.model import Component, Recipe, Update
 from tfrecipe.resolve.roles.candidates import UPDATE
 from tfrecipe.resolve.roles.request import RoleRequest, needs_source
 from tfrecipe.resolve.roles.solver import Candidate, Chosen
-from tfrecipe.schema.types import PARSERS, Name, Provision, PypiSpec, WantedVersion
+from tfrecipe.schema.types import PARSERS, ImageName, Name, Provision, PypiSpec, WantedVersion
+
+# The conda packages of a NAME-tools node that records no `specs`. Locks rely on this, so it cannot change.
+_IMPLIED_TOOLS = ("zip", "unzip")
 
 
 @attrs.frozen(kw_only=True)
@@ -152,16 +155,33 @@ class _Expander:
         elif isinstance(provider, Image):
             self._image(provider)
             self._set(role, host=True, version=provider.gcc)
-            self.origins[self.name_by_role[role]] = (provider.evidence, None)
+            self.origins[self.name_by_role[role]] = self.origins[self.name_by_role["system"]]
         elif isinstance(provider, File):
             self._file(role, provider, candidate.locked)
         elif any(row.role == role and (row.jdk or row.run) for row in load_providers().variant):
             # A catalog file needs the same JDK or build when the recipe gives its URL and hash.
             file = self.request.catalog_file(role)
             if file and not self.components[self.name_by_role[role]].build:
-                self._prepare(role, file, kept=False)
+                self._prepare_stated_file(role, file)
+
+    def _prepare_stated_file(self, role: str, file: File) -> None:
+        locked = self.old.get(role)
+        if not (locked and isinstance(locked.source, UrlPin) and locked.source.sha256 == file.sha256):
+            self._prepare(role, file, kept=False)
+        # A file that was locked bare stays so, although the catalog may have come to know its hash.
+        elif locked.build or "jdk" in self.old:
+            self._prepare(role, file, kept=True)
 
     def _image(self, image: Image) -> None:
+        locked = self.old.get("system")
+        if (
+            locked
+            and locked.catalog
+            and locked.version == image.version
+            and isinstance(locked.source, ImagePin)
+        ):
+            name = ImageName(f"{locked.source.image}@sha256:{locked.source.sha256}")
+            image = attrs.evolve(image, image=name, evidence=locked.catalog)
         self.origins[self._ensure_component("system")] = (image.evidence, None)
         self._set("system", image=image.image, version=image.version)
         # What the solvers choose must also run inside the image.
@@ -181,6 +201,9 @@ class _Expander:
 
     def _prepare(self, role: str, file: File, kept: bool) -> None:
         variant = load_providers().variant_of(file)
+        locked_jdk = self.old.get("jdk") if kept and "jdk" in self.old[role].run_needs else None
+        if locked_jdk and locked_jdk.version:
+            variant = attrs.evolve(variant, jdk=locked_jdk.version.partition(".")[0])
         if variant.jdk and "jdk" not in self.name_by_role:
             self._link(role, run_needs=[self._ensure_component("jdk", version=variant.jdk)])
         if not variant.run:
@@ -193,9 +216,15 @@ class _Expander:
                 "no-source", message, f"Add a `{missing[0]}` component, or choose another version."
             )
         needs = self._names([*variant.needs, *variant.uses])
-        if variant.tools:
-            name = f"{self.name_by_role[role]}-tools"
-            needs.append(self._add(name, Component(conda=variant.tools, group=Name(name))))
+        name, tools = f"{self.name_by_role[role]}-tools", variant.tools
+        if kept and name not in self.old[role].needs:
+            tools = ()
+        elif kept and (locked := self.request.locked.get(name)):
+            tools = locked.specs or _IMPLIED_TOOLS
+        if tools:
+            needs.append(self._add(name, Component(conda=tools, group=Name(name))))
+            if tools != _IMPLIED_TOOLS:
+                self.specs[name] = tuple(map(PypiSpec, tools))
         self._set(role, build=(kept and self.old[role].build) or ScriptBuild(run=variant.run))
         self._link(role, needs=needs)
 
