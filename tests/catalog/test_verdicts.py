@@ -45,6 +45,7 @@ def test_a_public_report_is_foreseen(lab, name):
         ("tensorflow=1.12 bazel=0.19", "bazel-breaks-workspace"),
         ("tensorflow=1.7 bazel=0.9", "bazel-too-old"),
         ("tensorflow=1.5.0 bazel=0.10", "bazel-misread"),
+        ("tensorflow=1.13.1 bazel=0.19.1 cuda=10.0", "bazel-cuda-crosstool"),
         ("tensorflow=b9ac2d7 bazel=0.5.4", "bazel-depsets"),
         ("tensorflow=1.8 bazel=0.5", "bazel-too-old"),
         ("driver=450.51 cuda=11.8", "driver-too-old"),
