@@ -106,7 +106,7 @@ def test_a_corrected_provider_moves_only_an_upgraded_lock(lab, tmp_path, conda, 
     before = lab.lock_text()
 
     copy = shutil.copytree(REPOSITORY / "tfrecipe", tmp_path / "later/tfrecipe")
-    table = copy / "catalog/supplies.toml"
+    table = copy / "catalog/providers.toml"
     table.write_text(table.read_text().replace(old, new))
     later = {"PYTHONPATH": str(copy.parent)}
     spawn("lock", "--check", variables=later)

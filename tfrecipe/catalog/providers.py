@@ -57,7 +57,7 @@ class Variant:
 
 @attrs.frozen(kw_only=True)
 class Providers:
-    """Holds the contents of supplies.toml."""
+    """Holds the contents of providers.toml."""
 
     format: int
     buildable: str
@@ -79,7 +79,7 @@ class Providers:
 @cache
 def load_providers() -> Providers:
     """Load the shipped providers and variants."""
-    return converter.structure(read_data("supplies"), Providers)
+    return converter.structure(read_data("providers"), Providers)
 
 
 @cache
