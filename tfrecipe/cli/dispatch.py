@@ -28,6 +28,10 @@ def dispatch(words: list[str]) -> int:
     try:
         try:
             with machine_errors():
+                if words[:1] == ["run"]:
+                    from tfrecipe.cli.commands.run import split_task
+
+                    own, command = split_task(words)
                 _execute(own, command)
         except TfrecipeError as error:
             print_error(error, "--json" in own)

@@ -23,6 +23,12 @@ def answered_by_stamp(words: list[str]) -> bool:
         return True
     if words[:1] == ["run"] and command and (stamp := find_stamp(own)):
         _run(stamp, command)
+    elif words[:1] == ["run"]:
+        from tfrecipe.cli.tasks import positions_of_names, stamp_name, task_arguments
+
+        for at in positions_of_names(words):
+            if stamp := find_stamp(stamp_name(words[: at + 1])):
+                _run(stamp, task_arguments(words[at + 1 :]))
     return False
 
 
@@ -55,4 +61,10 @@ def _run(stamp: Stamp, command: list[str]) -> None:
     if uses_stub(activation["stub"], inside):
         print(f"note: {NOTICE}", file=sys.stderr)
     roots.hand_over()
+    if isinstance(scripts := stamp.answer.get("scripts"), list):
+        from tfrecipe.cli.exec import exec_or_fail
+        from tfrecipe.cli.tasks import prepare_task
+
+        # A task has no way back to the full command, which would repeat the scripts that it depends on.
+        exec_or_fail(*prepare_task(scripts, command, inside))
     execute(command, inside)

@@ -26,7 +26,7 @@ _GROUPS = {
         "fetch": "Only download, so that `realize --offline` works.",
     },
     "work in its environment": {
-        "run": "Run a command in a recipe's environment.",
+        "run": "Run a command or a named task in a recipe's environment.",
         "shell": "Open a shell in a recipe's environment.",
         "activate": "Print the lines that put a recipe's environment into this shell.",
         "test": "Run a recipe's tests in its environment.",
@@ -91,10 +91,6 @@ def parse(words: list[str]) -> Namespace:
     if not named and set(words) & set(COMMANDS):
         parser.error(f"the command comes first, before {words[0]}")
     arguments, left = parser.parse_known_args(words)
-    if named == ["run"] and left and not left[0].startswith("-"):
-        raise InputError(
-            "usage", "the command to run must come after --", "As in: tfrecipe run RECIPE -- python -V"
-        )
     if left and named and named != ["cache"]:
         # argparse fills optional positionals at the first flag, and rejects positionals after that flag.
         arguments = arguments.parser.parse_intermixed_args(words[1:], Namespace(version=False))

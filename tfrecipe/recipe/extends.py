@@ -76,6 +76,7 @@ def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssu
             dropping = _override(inherited if isinstance(inherited, dict) else {}, table["components"])
             issues += islice(dropping, limits.REPORTED_ISSUES)
         _normalize_indexes(table.get("pypi"), document.path.parent)
+        _expand_tasks(table.get("tasks"), document.path.parent)
         if isinstance(environment := table.get("environment"), dict):
             _fold_names(environment, "components")
         merged = _merge(merged, table)
@@ -171,6 +172,17 @@ def _expand_short_forms(table: Table, folder: Path) -> Iterator[ValidationIssue]
             listed = patches if isinstance(patches, list) else [patches]
             component["patches"] = [_patch(patch, folder) for patch in listed]
     table["components"] = components
+
+
+def _expand_tasks(tasks: object, folder: Path) -> None:
+    """Spell out `NAME = "SCRIPT"` in a table of tasks, and make each `cwd` absolute."""
+    if not isinstance(tasks, dict):
+        return
+    for name, task in tasks.items():
+        if isinstance(task, str):
+            tasks[name] = {"run": task}
+        elif isinstance(task, dict) and isinstance(task.get("cwd"), str):
+            task["cwd"] = absolute_path(task["cwd"], folder)
 
 
 def _patch(patch: object, folder: Path) -> object:

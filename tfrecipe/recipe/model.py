@@ -8,6 +8,7 @@ from tfrecipe.digest import Sha256
 from tfrecipe.lockfile.builds import Build
 from tfrecipe.lockfile.model import MAIN_GROUP, Test
 from tfrecipe.recipe.pypi_options import PypiOptions
+from tfrecipe.recipe.tasks import Task
 from tfrecipe.schema.converter import Cutoff
 from tfrecipe.schema.types import (
     Capability,
@@ -177,6 +178,7 @@ class RecipeFile:
     components: dict[Name, Component]
     environment: Environment = Environment()
     tests: tuple[Test, ...] = ()
+    tasks: dict[Name, Task] = attrs.Factory(dict)
     waive: dict[str, str] = attrs.Factory(dict)
 
 

@@ -14,6 +14,7 @@ from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS
 from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, Component, External, RecipeFile
 from tfrecipe.recipe.pypi_options import check_pypi_options
+from tfrecipe.recipe.tasks import check_tasks
 from tfrecipe.schema.document import KeyPath, ValidationIssue
 from tfrecipe.schema.types import Name, deps_named
 from tfrecipe.text import display_path, suggestion
@@ -44,6 +45,7 @@ def check(
             yield from _check_names((*key, "sdists", project, "needs"), sdist.needs, recipe, names)
     yield from _check_names(("environment", "components"), recipe.environment.components or (), recipe, names)
     yield from _check_tests(recipe)
+    yield from check_tasks(recipe.tasks)
     graph = DependencyGraph(recipe.components)
     if cycle := graph.find_cycle():
         yield ValidationIssue(("components", cycle[0]), f"components need each other: {' -> '.join(cycle)}")
