@@ -1,1 +1,1 @@
-"""Source kinds. Each pins a recipe's source, says what it must fetch, and lays that out in a folder."""
+"""Pin, fetch and unpack each kind of source that a recipe can name."""

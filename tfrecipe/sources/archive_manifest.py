@@ -1,4 +1,4 @@
-"""Seals an archive's files as they are written, which saves reading them all again."""
+"""Build the manifest of an archive's files while they are written, which saves reading them all again."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,11 @@ from tfrecipe.store.manifest import Item, Scan
 
 
 class SealingWriter(TreeWriter):
-    """Only for a tree that nothing will change: `known` goes by inode, and a freed one is given out again."""
+    """Writes files read-only and records each file's manifest item in `known`.
+
+    Use it only for a tree that nothing will change afterwards: `known` is keyed by inode, and freed inodes
+    are reused.
+    """
 
     MODES = (0o444, 0o555)
 

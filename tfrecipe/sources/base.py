@@ -1,4 +1,4 @@
-"""The interface of a source kind, and what it is handed."""
+"""Define the interface of a source kind, and the context that is passed to it."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,18 +21,24 @@ P = TypeVar("P")
 
 
 class Caches:
-    """Results that others have made. This one has none."""
+    """Supplies store entries that were built elsewhere. This base class has none to offer."""
 
     def offers(self, entry: Entry) -> bool:
+        """Tell whether a binary cache has this entry."""
         return False
 
     def take(self, entry: Entry, context: "Context") -> bool:
-        """Publish what is offered. After a refusal, which it warns of, the entry is offered no more."""
+        """Copy the entry from a cache into the store, and return whether that worked.
+
+        A refused entry causes a warning and is not offered again.
+        """
         return False
 
 
 @attrs.frozen(kw_only=True)
 class Context:
+    """Holds the settings, store, network clients and file locations that one command works with."""
+
     settings: Settings
     reporter: Reporter
     store: Store
@@ -41,15 +47,17 @@ class Context:
     mirrors: Mirrors
     caches: Caches
     recipe_file: Path
-    # The lock's paths are relative to its folder.
+    # The lock's paths are relative to this file's directory.
     lock_file: Path
-    # As in a Slurm job, which fetches nothing and may yet reach Bazel's remote cache.
+    # Offline mode covers only the inputs: a Slurm job fetches nothing, but may use Bazel's remote cache.
     only_inputs_offline: bool = False
 
     def absolute(self, path: str) -> Path:
+        """Turn a path as written in the lock into an absolute path."""
         return Path(os.path.normpath(self.lock_file.parent / path))
 
     def relative(self, path: Path | str) -> str:
+        """Turn a path into the form that the lock records, relative to the lock's directory."""
         return Path(os.path.relpath(path, self.lock_file.parent)).as_posix()
 
 
@@ -62,7 +70,7 @@ def without_retries(context: Context) -> Iterator[Context]:
 
 @attrs.frozen(kw_only=True)
 class PinOptions:
-    """The terms on which a lock is being made."""
+    """Tells the pinning functions whether they may make new pins and leave pins pending."""
 
     context: Context
     # Only find out whether the lock is fresh.
@@ -70,51 +78,62 @@ class PinOptions:
     allow_pending: bool = False
 
     def raise_if_check_only(self, reason: str) -> None:
-        """Call this before any work that only a stale lock calls for."""
+        """Raise `CheckError` in check-only mode.
+
+        Call this before making a new pin, because needing a new pin means that the lock is stale.
+        """
         if self.checking:
             raise CheckError("stale-lock", reason)
 
 
 class Fetchable(Protocol):
-    """Something to bring into the store before a source can be laid out."""
+    """Describes an input that must be in the store before a source can be unpacked."""
 
     @property
-    def id(self) -> str: ...
+    def id(self) -> str:
+        """Return a string that is equal for inputs with the same content."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Return the label that progress reports and errors show."""
 
     @property
     def size(self) -> int | None:
-        """Return the bytes that the lock records for it. Unlike `measure`, this asks no server."""
+        """Return the size in bytes that the lock records. Unlike `measure`, this asks no server."""
 
-    def is_fetched(self, store: Store) -> bool: ...
+    def is_fetched(self, store: Store) -> bool:
+        """Tell whether the store has the whole input."""
 
     def parts(self, store: Store) -> Sequence[Path | Entry]:
-        """The downloads and entries that it consists of, once it is fetched."""
+        """List the downloads and store entries that make up the input, which must be fetched already."""
 
-    def measure(self, context: Context) -> int | None: ...
+    def measure(self, context: Context) -> int | None:
+        """Return the size in bytes, asking a server if necessary, or None if the size is unknown."""
 
     def why_unreachable(self, context: Context) -> str | None:
-        """From one quick look. None if it may well be had."""
+        """Probe once and return why the input cannot be fetched, or None if fetching may work."""
 
-    def fetch(self, context: Context) -> object: ...
+    def fetch(self, context: Context) -> object:
+        """Bring the input into the store and verify it against its pin."""
 
 
 @attrs.frozen
 class UnpackTarget:
-    """Where a source is laid out, for which node, and with which of its needs made."""
+    """Names the directory to unpack into, the node being unpacked, and its dependencies' store entries."""
 
-    draft: StagingDir
+    staging: StagingDir
     name: str
     node: Node
     needs: Mapping[str, Entry]
 
 
 class SourceKind(Generic[P]):
+    """Lists the inputs of one kind of pin, and unpacks them."""
+
     def inputs(self, pin: P, context: Context) -> Sequence[Fetchable]:
+        """List what must be fetched before `unpack` can run."""
         return ()
 
     def unpack(self, pin: P, placement: UnpackTarget, context: Context) -> None:
-        """Fill the draft's empty folder. All inputs are in the store by now."""
+        """Write the source's files into the empty staging directory. All inputs are in the store by now."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Packages from conda-forge."""
+"""Fetch and install packages from conda-forge."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,21 +13,27 @@ from tfrecipe.store.placeholder import DEPS
 
 
 class CondaSource(SourceKind[CondaPin]):
+    """Turns a set of pinned conda packages into an installed prefix."""
+
     def inputs(self, pin: CondaPin, context: Context) -> Sequence[Fetchable]:
+        """List a download for each package."""
         return [conda_download(file, context.settings) for file in pin.files]
 
     def unpack(self, pin: CondaPin, placement: UnpackTarget, context: Context) -> None:
-        install_conda(pin.files, placement.draft.path, f"{DEPS}/{placement.name}", context.store)
-        normalize_toolchain(placement.draft.path, placement.node.role)
+        """Install the packages, and give a toolchain the layout that builds expect of its role."""
+        install_conda(pin.files, placement.staging.path, f"{DEPS}/{placement.name}", context.store)
+        normalize_toolchain(placement.staging.path, placement.node.role)
 
 
 def channel_url(settings: Settings) -> str:
+    """Return the URL of the configured conda channel, or else of conda-forge, after URL rewrites."""
     from rattler import Channel
 
     return settings.rewritten(settings.conda_url or Channel("conda-forge").base_url)
 
 
 def conda_download(file: CondaFile, settings: Settings) -> Download:
+    """Describe the download of one package from the configured channel."""
     return Download(
         name=file.filename, sha256=file.sha256, size=file.size, mirrors=partial(_urls, file, settings)
     )

@@ -1,4 +1,4 @@
-"""Brings one file into the store, from the first of its mirrors that has it."""
+"""Download one file into the store, from the first of its mirrors that has it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +25,10 @@ SUPPLY = (
 
 @attrs.frozen(kw_only=True)
 class Download:
-    """`mirrors` is called only when the file is missing, because a registry may have to be asked."""
+    """Describes a file to fetch by its sha256.
+
+    `mirrors` is a function, so that a registry is asked for URLs only when they are needed.
+    """
 
     name: str
     sha256: Sha256
@@ -37,15 +40,19 @@ class Download:
 
     @property
     def id(self) -> str:
+        """Return the sha256, which identifies the file whatever its name and URLs."""
         return self.sha256
 
     def is_fetched(self, store: Store) -> bool:
+        """Tell whether the store has a download with this sha256."""
         return store.download(self.sha256).is_file()
 
     def parts(self, store: Store) -> list[Path]:
+        """List the file's path in the store."""
         return [store.download(self.sha256)]
 
     def measure(self, context: "Context") -> int | None:
+        """Return the size from the store, the lock or the first mirror, or None if none of them knows it."""
         if self.is_fetched(context.store):
             return context.store.download(self.sha256).stat().st_size
         with suppress(FetchError):
@@ -53,17 +60,24 @@ class Download:
         return None
 
     def fetch(self, context: "Context") -> Path:
+        """Return the file's path in the store, after downloading it if it is missing.
+
+        By-hash mirrors are tried before the file's own URLs.
+        """
         store = context.store
         if not self.is_fetched(store):
             if not self.fetch_by_hash(context):
                 self._fetch_from(self.mirrors(), self.headers, context)
             if not self.from_registry:
-                _mark_if_by_hand(self.sha256, self.mirrors(), self.manual, store)
+                _mark_if_manual(self.sha256, self.mirrors(), self.manual, store)
                 url_history.remember(self.sha256, self.mirrors(), store)
         return store.download(self.sha256)
 
     def fetch_by_hash(self, context: "Context") -> bool:
-        """From the site's by-hash mirrors and caches alone, which get none of the headers."""
+        """Try only the site's by-hash mirrors and caches, and return whether the store now has the file.
+
+        They are not sent `headers`.
+        """
         for url in () if self.is_fetched(context.store) else context.mirrors.holding(self.sha256):
             try:
                 self._fetch_from([url], {}, context)
@@ -77,9 +91,13 @@ class Download:
         with store.locked(self.sha256, self.name):
             if not self.is_fetched(store):
                 transfer = Transfer(store.folder("partial") / self.sha256, self.sha256, self.size, headers)
-                _obtain(self.name, urls, transfer, context, self.manual)
+                _download_from_first(self.name, urls, transfer, context, self.manual)
 
     def why_unreachable(self, context: "Context") -> str | None:
+        """Probe each URL once, and describe the failures if all fail.
+
+        A file from a registry, or one that a by-hash mirror may hold, is assumed to be reachable.
+        """
         reasons = []
         if self.from_registry or any(context.mirrors.holding(self.sha256)):
             return None
@@ -92,35 +110,38 @@ class Download:
         return "\n  ".join([heading, *reasons, *by_hand]) if reasons else None
 
 
-def _mark_if_by_hand(sha256: Sha256, urls: Sequence[str], manual: str | None, store: Store) -> None:
+def _mark_if_manual(sha256: Sha256, urls: Sequence[str], manual: str | None, store: Store) -> None:
     if manual or all(map(local_path, urls)):
         mark_irreplaceable(sha256, store)
 
 
 def mark_irreplaceable(sha256: Sha256, store: Store) -> None:
-    """For a file that cannot be downloaded again, which `gc` must therefore spare."""
+    """Mark a file that cannot be downloaded again, so that `gc` keeps it."""
     store.mark("imported", sha256)
 
 
 def fetch_and_trust(
     name: str, urls: Sequence[str], context: "Context", manual: str | None = None, size: int | None = None
 ) -> Path:
-    """Download a file that has no hash yet. Its name in the store is its sha256."""
+    """Download a file that has no hash yet, and return its path in the store, whose name is its sha256."""
     with context.store.scratch() as scratch:
         transfer = Transfer(scratch / "file", None, size, {})
-        file = _obtain(name, urls, transfer, context, manual)
+        file = _download_from_first(name, urls, transfer, context, manual)
     if not transfer.is_measured and size is None:
         context.reporter.warn(f"the server stated no length for {name}, so it may have been cut short")
-    _mark_if_by_hand(Sha256(file.name), urls, manual, context.store)
+    _mark_if_manual(Sha256(file.name), urls, manual, context.store)
     url_history.remember(Sha256(file.name), urls, context.store)
     return file
 
 
 def confirm(name: str, urls: Sequence[str], sha256: Sha256, size: int | None, context: "Context") -> None:
-    """Hold new URLs to a hash that came with others, though the store may have its file."""
+    """Check that new URLs serve the file with this hash, even if the store has the file already.
+
+    Other bytes are an error, while URLs that cannot be reached cause only a warning.
+    """
     try:
         with context.store.scratch() as scratch:
-            _obtain(name, urls, Transfer(scratch / "file", sha256, size, {}), context, None)
+            _download_from_first(name, urls, Transfer(scratch / "file", sha256, size, {}), context, None)
     except FetchError as error:
         if error.code == "hash-mismatch":
             error.hint = "The URL has changed and `sha256` has not. Give the new file's, or remove it."
@@ -132,7 +153,7 @@ def confirm(name: str, urls: Sequence[str], sha256: Sha256, size: int | None, co
         url_history.remember(sha256, urls, context.store)
 
 
-def _obtain(
+def _download_from_first(
     name: str, urls: Sequence[str], transfer: Transfer, context: "Context", manual: str | None
 ) -> Path:
     failures: list[tuple[str, TransferError]] = []

@@ -1,4 +1,4 @@
-"""git revisions, pinned to a commit id and a hash of the tree."""
+"""Pin git revisions to a commit id and a hash of the tree, and check them out."""
 
 import os
 import re
@@ -23,14 +23,19 @@ from tfrecipe.store.store import Entry, StagingDir, Store
 
 
 class GitSource(SourceKind[GitPin]):
+    """Supplies the files of a pinned git commit."""
+
     def inputs(self, pin: GitPin, context: Context) -> Sequence[Fetchable]:
+        """List the commit's checkout as the only input."""
         return [_Checkout(pin)]
 
     def unpack(self, pin: GitPin, placement: UnpackTarget, context: Context) -> None:
-        copy_tree(tree_entry(pin.tree, context.store).path, placement.draft.path)
+        """Copy the checkout from the store."""
+        copy_tree(tree_entry(pin.tree, context.store).path, placement.staging.path)
 
 
 def tree_entry(tree: Sha256 | None, store: Store) -> Entry:
+    """Return the store entry for the checkout that has this tree hash."""
     return store.entry(key_of({"tree": tree}), "tree")
 
 
@@ -63,13 +68,13 @@ class _Checkout:
         return None
 
     def fetch(self, context: Context) -> None:
-        def export(draft: StagingDir) -> None:
+        def export(staging: StagingDir) -> None:
             assert self.pin.commit
             with context.reporter.task("fetch", self.name):
                 _export(
-                    _location(self.pin, context), self.pin.commit, draft.path, self.pin.submodules, context
+                    _location(self.pin, context), self.pin.commit, staging.path, self.pin.submodules, context
                 )
-                if (found := tree_hash(draft.path)) != self.pin.tree:
+                if (found := tree_hash(staging.path)) != self.pin.tree:
                     message = f"{self.name} is not the pinned tree: expected {self.pin.tree}, found {found}"
                     raise FetchError("hash-mismatch", message, "Restore the lock, or lock with --upgrade.")
 
@@ -79,12 +84,16 @@ class _Checkout:
 
 
 def pin_git(component: Component, previous: Pin | None, pinning: PinOptions) -> GitPin:
+    """Pin a revision to its commit and tree hash, keeping the previous pin while `rev` is the same.
+
+    A branch or tag is resolved again if the URL has changed.
+    """
     assert component.git
     assert component.rev
     context = pinning.context
     url = component.git
     if os.path.isabs(url):
-        # A folder's name may look like an option, or like a host's.
+        # A folder's name may look like an option, or like a host name.
         url = GitLocation(re.sub(r"^(?=-|[^/]*[:@])", "./", context.relative(url)))
     pin = GitPin(url=url, rev=component.rev, submodules=bool(component.submodules))
     old = previous if isinstance(previous, GitPin) and previous.rev == pin.rev else None
@@ -105,7 +114,7 @@ def pin_git(component: Component, previous: Pin | None, pinning: PinOptions) -> 
             )
             tree = tree_hash(scratch)
             entry = tree_entry(tree, context.store)
-            context.store.make(entry, lambda draft: _move(scratch, draft.path), {"commit": commit})
+            context.store.make(entry, lambda staging: _move(scratch, staging.path), {"commit": commit})
     except FetchError as error:
         if error.code != "no-revision" and (was_pending or pinning.allow_pending):
             return pending

@@ -1,4 +1,4 @@
-"""A bare repository that keeps what was fetched from one git URL."""
+"""Keep a bare repository for each git URL, so that nothing is fetched from it twice."""
 
 import os
 import re
@@ -21,11 +21,13 @@ _REPOSITORY_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NA
 
 
 def is_local(url: str) -> bool:
+    """Tell whether a git location is a path or a file:// URL."""
     return url.startswith("file://") or not re.match(r"[^/]+:", url)
 
 
 @contextmanager
 def open_mirror(url: str, context: Context) -> Iterator["Mirror"]:
+    """Lock and yield the bare repository for a URL, creating it if necessary."""
     if not shutil.which("git"):
         raise MachineError(
             "no-git", "a `git` source needs the git program", "Install git, or pin an archive's URL."
@@ -33,7 +35,7 @@ def open_mirror(url: str, context: Context) -> Iterator["Mirror"]:
     name = hash_bytes(os.fsencode(url))[:32]
     with context.store.locked(f"git-{name}", url):
         mirror = Mirror(context.settings.rewritten(url), context.store.folder("cache", "git", name), context)
-        # Those of a git that was killed, which would stop every later one.
+        # A git process that was killed leaves lock files, which would block every later git command.
         for stale in (*mirror.folder.glob("*.lock"), *mirror.folder.glob("refs/**/*.lock")):
             stale.unlink()
         if not all((mirror.folder / part).exists() for part in ("HEAD", "config", "refs", "objects/info")):
@@ -43,11 +45,14 @@ def open_mirror(url: str, context: Context) -> Iterator["Mirror"]:
 
 @attrs.frozen
 class Mirror:
+    """Fetches from one URL into a bare repository in the store's cache, and reads commits from there."""
+
     url: str
     folder: Path
     context: Context
 
     def resolve(self, rev: str) -> str:
+        """Return the commit id of a revision, fetching as little history as possible."""
         base, steps = re.split(r"(?=[~^]|$)", rev, maxsplit=1)
         if re.fullmatch(r"[0-9a-f]{40}", base) and (commit := self._commit(rev)) and self._is_whole(commit):
             return commit
@@ -56,7 +61,7 @@ class Mirror:
             raise FetchError(
                 "offline", f"cannot fetch {redacted(self.url)}: tfrecipe was told to stay offline", hint
             )
-        # A server gives a tag, a branch or a full id without its history. A short id needs all of it.
+        # A server gives a tag, a branch or a full id without its history. A short id needs the history.
         depth = 1 + sum(int(count or 1) for count in re.findall(r"[~^](\d*)", steps))
         shallow = self.git("fetch", "--no-tags", f"--depth={depth}", "--", self.url, base, check=False)
         if shallow is not None and (commit := self._commit(f"FETCH_HEAD{steps}")):
@@ -74,11 +79,14 @@ class Mirror:
         return found.decode().strip() if found else None
 
     def _is_whole(self, commit: str) -> bool:
-        """A fetch that was killed may have brought the commit, but not all of its files."""
+        """Tell whether all of a commit's files are present, which a fetch that was killed does not ensure."""
         return self.git("rev-list", "--objects", "--quiet", f"{commit}^{{tree}}", check=False) is not None
 
     def export(self, commit: str, destination: Path) -> dict[str, str]:
-        """Write the blobs as stored, unconverted by any setting. Returns the submodules' commits."""
+        """Write a commit's files, and return the commit of each submodule by its path.
+
+        Blobs are written as stored, so no git setting or attribute can convert them.
+        """
         writer, gitlinks = TreeWriter(destination), {}
         rows = (self.git("ls-tree", "-r", "-z", commit) or b"").split(b"\0")[:-1]
         pipe = subprocess.PIPE
@@ -103,12 +111,17 @@ class Mirror:
         return gitlinks
 
     def submodule_urls(self, commit: str) -> dict[str, str]:
+        """Map each submodule's path to its URL in the commit's .gitmodules."""
         listing = self.git("config", "--list", "-z", f"--blob={commit}:.gitmodules", check=False) or b""
         values = dict(row.partition("\n")[::2] for row in os.fsdecode(listing).split("\0"))
         paths = {key.removesuffix(".path"): path for key, path in values.items() if key.endswith(".path")}
         return {path: values.get(f"{section}.url", "") for section, path in paths.items()}
 
     def git(self, *arguments: str, check: bool = True) -> bytes | None:
+        """Run git in the repository and return its output.
+
+        A failure raises, or gives None without `check`.
+        """
         result = run_supervised(self._command(*arguments), self._variables(), self.context.store.interrupted)
         if result.returncode and check:
             message = redacted(f"cannot fetch {self.url}: {result.stderr.decode(errors='replace').strip()}")

@@ -1,4 +1,4 @@
-"""Components that are already on the machine. Locking never looks at them; realizing does."""
+"""Find components that are already installed on the machine. Only realizing does this, never locking."""
 
 import os
 import re
@@ -23,16 +23,21 @@ from tfrecipe.sources.base import PinOptions
 
 @attrs.frozen
 class HostComponent:
+    """Describes an installation that was found on the machine."""
+
     prefix: Path
     version: str | None
     # A hash that changes when the component is replaced.
     fingerprint: str
     program: Path | None = None
-    # The prefix is only the place above some program, and may hold much else: ~/.local, or a home.
+    # The prefix was inferred from a program's path, and may hold much else, as ~/.local or a home does.
     guessed: bool = False
 
     def folders(self) -> list[Path]:
-        """What a build must be shown of it."""
+        """List the paths that a build's sandbox must mount to use the component.
+
+        A prefix that was guessed, or that contains the home directory, is not mounted whole.
+        """
         if not self.guessed and not Path(os.path.expanduser("~")).is_relative_to(self.prefix):
             return [self.prefix]
         parts = [self.prefix / name for name in ("bin", "lib", "lib64", "libexec", "include")]
@@ -43,14 +48,17 @@ class HostComponent:
         ]
 
     def identity(self) -> dict[str, str]:
+        """Return the facts about the installation that enter a key."""
         return {"prefix": str(self.prefix), "version": self.version or "", "fingerprint": self.fingerprint}
 
 
 def pin_host(component: Component, previous: Pin | None, pinning: PinOptions) -> HostPin:
+    """Record the wanted prefix and version, without looking at the machine."""
     return HostPin(prefix=str(component.prefix) if component.prefix else None, wanted=component.version)
 
 
 def probe_host(name: str, role: str | None, pin: HostPin) -> HostComponent:
+    """Return the first installation that matches the pin, or raise `MachineError`."""
     probe = (role and roles()[role].probe) or Probe(programs=(name,))
     seen = []
     for found in _candidates(probe, pin, plain=role is None):
@@ -78,14 +86,14 @@ def _candidates(probe: Probe, pin: HostPin, plain: bool) -> Iterator[HostCompone
             yield (
                 found
                 if not plain
-                else _with_files(found)
+                else _with_listing_fingerprint(found)
                 if pin.prefix
                 else attrs.evolve(found, guessed=True)
             )
     for prefix in prefixes:
         yield from _read_headers(prefix, probe)
     if plain and prefixes and prefixes[0].is_dir() and not any(programs):
-        yield _with_files(HostComponent(prefixes[0].resolve(), None, ""))
+        yield _with_listing_fingerprint(HostComponent(prefixes[0].resolve(), None, ""))
 
 
 def _ask_program(program: Path, probe: Probe, pin: HostPin) -> HostComponent | None:
@@ -95,8 +103,8 @@ def _ask_program(program: Path, probe: Probe, pin: HostPin) -> HostComponent | N
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
-    told = re.search(probe.pattern, (answer.stdout + answer.stderr).decode(errors="replace"))
-    facts = told.groupdict() if told and answer.returncode == 0 else {}
+    match = re.search(probe.pattern, (answer.stdout + answer.stderr).decode(errors="replace"))
+    facts = match.groupdict() if match and answer.returncode == 0 else {}
     if "prefix" in facts:
         inside = [Path(facts["prefix"], "bin", name) for name in (program.resolve().name, program.name)]
         program = next((path for path in inside if path.exists()), program)
@@ -110,8 +118,8 @@ def _read_headers(prefix: Path, probe: Probe) -> Iterator[HostComponent]:
             yield HostComponent(prefix.resolve(), version, hash_file(header))
 
 
-def _with_files(found: HostComponent) -> HostComponent:
-    """No one file speaks for a plain folder, so the sizes and times of all of them do."""
+def _with_listing_fingerprint(found: HostComponent) -> HostComponent:
+    """Fingerprint a directory by the sizes and times of all its files, as no single file identifies it."""
     if found.prefix in SYSTEM_PREFIXES:
         return found
     files = {name: entry.stat() for name, entry in walk(found.prefix) if entry.is_file()}

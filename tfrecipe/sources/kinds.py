@@ -1,4 +1,4 @@
-"""The table of source kinds, and a node's source as a whole."""
+"""Dispatch to each source kind, and unpack a node's source together with its updates and patches."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,7 +40,7 @@ _KINDS: dict[str, SourceKind[Any]] = {
 
 @contextmanager
 def scratch_copy(name: str, node: Node, context: Context) -> Iterator[Path]:
-    """The node's source, fetched and patched, to look into."""
+    """Yield a temporary copy of the node's source, fetched and patched, for reading."""
     for wanted in inputs_of(node, context):
         wanted.fetch(context)
     with context.store.scratch() as scratch:
@@ -50,14 +50,15 @@ def scratch_copy(name: str, node: Node, context: Context) -> Iterator[Path]:
 
 
 def inputs_of(node: Node, context: Context) -> list[Fetchable]:
+    """List everything to fetch for a node's sources, updates and patches."""
     own = [wanted for pin in node.sources for wanted in _KINDS[pin.kind].inputs(pin, context)]
     updates = [file for update in node.updates for file in url.UrlSource().inputs(update, context)]
     return [*own, *updates, *patch_inputs(node.patches, context)]
 
 
 def unpack_source(placement: UnpackTarget, context: Context) -> None:
-    """The node's source, patched."""
-    node, root = placement.node, placement.draft.path
+    """Unpack the node's source, then apply its updates and patches."""
+    node, root = placement.node, placement.staging.path
     if node.source:
         _KINDS[node.source.kind].unpack(node.source, placement, context)
     if isinstance(node.source, FilePin) and not node.build:

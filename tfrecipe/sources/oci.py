@@ -1,4 +1,4 @@
-"""OCI images, pulled by digest with no container engine."""
+"""Pull OCI images by digest, without a container engine."""
 
 import json
 import re
@@ -35,20 +35,24 @@ _ACCEPT = ", ".join(
     )
 )
 _DOCKER_HUB = "https://registry-1.docker.io/"
-# A read-only root cannot be given these later.
+# These mount points cannot be created later, when the root is read-only.
 _MOUNT_FOLDERS = ("tfrecipe", "tmp", "proc", "dev", "sys", "etc", "var/tmp")
 _MOUNT_FILES = ("etc/passwd", "etc/group", "etc/hosts", "etc/resolv.conf")
 
 
 class ImageSource(SourceKind[ImagePin]):
+    """Turns a pinned image into a root file system."""
+
     def inputs(self, pin: ImagePin, context: Context) -> Sequence[Fetchable]:
+        """List the image, with its manifests and layers, as one input."""
         return [_Image(pin)]
 
     def unpack(self, pin: ImagePin, placement: UnpackTarget, context: Context) -> None:
+        """Apply the layers, add the sandbox's mount points, and save the image's environment variables."""
         from tfrecipe.archive.layers import RootWriter, apply_layer
         from tfrecipe.archive.unpack import archive_errors
 
-        store, root = context.store, placement.draft.path / ROOT
+        store, root = context.store, placement.staging.path / ROOT
         (config, _), *layers = _Image(pin).blobs(lambda sha256: store.download(sha256).read_bytes())
         for layer, _ in layers:
             apply_layer(store.download(layer), root, f"the layer {layer[:12]} of {pin.image}")
@@ -66,7 +70,7 @@ class ImageSource(SourceKind[ImagePin]):
             raise FetchError(
                 "bad-image", f"the configuration of {pin.image} is damaged", "Pin another image."
             ) from error
-        (placement.draft.path / VARIABLES).write_text(json.dumps(variables))
+        (placement.staging.path / VARIABLES).write_text(json.dumps(variables))
 
 
 @attrs.frozen
@@ -86,7 +90,7 @@ class _Image:
         return self.pin.size
 
     def blobs(self, read: Callable[[Sha256], bytes]) -> list[tuple[Sha256, int]]:
-        """The configuration, then the layers from the bottom up. `read` gives a manifest."""
+        """List the configuration blob, then the layers from the bottom up. `read` loads a manifest."""
         assert self.pin.sha256
         try:
             manifest = json.loads(read(self.pin.sha256))
@@ -126,14 +130,14 @@ class _Image:
             return self.size
         try:
             return sum(
-                size for _, size in self.blobs(_Registry(self.pin.image, context, patient=False).manifest)
+                size for _, size in self.blobs(_Registry(self.pin.image, context, retry=False).manifest)
             )
         except FetchError:
             return None
 
     def why_unreachable(self, context: Context) -> str | None:
         try:
-            self.blobs(_Registry(self.pin.image, context, patient=False).manifest)
+            self.blobs(_Registry(self.pin.image, context, retry=False).manifest)
         except FetchError as error:
             return f"{error.message}\n  {error.hint}"
         return None
@@ -158,6 +162,7 @@ def _digest(descriptor: dict[str, Any]) -> Sha256:
 
 
 def pin_image(component: Component, previous: Pin | None, pinning: PinOptions) -> ImagePin:
+    """Pin an image to the digest in the recipe, or in the previous lock, or else to its tag's digest now."""
     assert component.image
     name, _, digest = component.image.partition("@sha256:")
     pin = ImagePin(image=ImageName(name), sha256=Sha256(digest) or None)
@@ -181,8 +186,8 @@ def _known_size(sha256: Sha256) -> int | None:
 
 
 class _Registry:
-    def __init__(self, image: str, context: Context, patient: bool = True) -> None:
-        self.image, self.context, self.patient = image, context, patient
+    def __init__(self, image: str, context: Context, retry: bool = True) -> None:
+        self.image, self.context, self.retry = image, context, retry
         host, _, path = image.partition("/")
         if not path or not re.search(r"[.:]|^localhost$", host):
             host, path = "docker.io", image
@@ -196,7 +201,7 @@ class _Registry:
         self.url = f"{context.settings.image_url or base}v2/{repository}"
 
     def by_hash(self, sha256: Sha256, size: int | None) -> bool:
-        """Whether the store has a part, or could get it without the registry."""
+        """Try the by-hash mirrors for a manifest or blob, and return whether the store now has it."""
         name = f"{self.image}, part {sha256[:12]}"
         return Download(name=name, sha256=sha256, size=size, mirrors=list).fetch_by_hash(self.context)
 
@@ -204,7 +209,7 @@ class _Registry:
         if sha256 and self.by_hash(sha256, None):
             return self.context.store.download(sha256).read_bytes()
         url = f"{self.url}/manifests/{f'sha256:{sha256}' if sha256 else self.tag}"
-        data = self._asking(url, lambda headers: self._get(url, {**headers, "Accept": _ACCEPT}))
+        data = self._with_token(url, lambda headers: self._get(url, {**headers, "Accept": _ACCEPT}))
         if sha256 and (found := hash_bytes(data)) != sha256:
             message = redacted(
                 f"{url} is not the pinned manifest: expected sha256 {sha256}, received {found}"
@@ -221,19 +226,19 @@ class _Registry:
             with self.context.network.open(url, headers):
                 return headers
 
-        # A token of its own, because one lasts for minutes only.
-        headers = self._asking(
+        # Each blob gets a new token, because a token lasts only for minutes.
+        headers = self._with_token(
             url, lambda headers: self.context.network.retrying(url, lambda: admitted(headers))
         )
         name = f"{self.image}, part {sha256[:12]}"
         return Download(name=name, sha256=sha256, size=size, mirrors=lambda: [url], headers=headers)
 
     def _get(self, url: str, headers: dict[str, str]) -> bytes:
-        if self.patient:
+        if self.retry:
             return self.context.network.get(url, headers).content
         return self.context.network.get_once(url, headers, timeout=5).content
 
-    def _asking(self, url: str, request: Callable[[dict[str, str]], T]) -> T:
+    def _with_token(self, url: str, request: Callable[[dict[str, str]], T]) -> T:
         """Make a request, and once more with a token if the registry says where to get one."""
         try:
             try:
@@ -241,8 +246,8 @@ class _Registry:
             except TransferError as error:
                 if error.status != 401 or not error.challenge.lower().startswith("bearer"):
                     raise
-                terms = dict(re.findall(r'(\w+)="([^"]*)"', error.challenge))
-                service = f"{terms.pop('realm')}?{urlencode(terms)}"
+                parameters = dict(re.findall(r'(\w+)="([^"]*)"', error.challenge))
+                service = f"{parameters.pop('realm')}?{urlencode(parameters)}"
                 # After a redirect the challenge is another host's, which must not get the registry's login.
                 login = self.context.network.credentials.for_token_service(
                     error.challenger, self.context.settings.rewritten(service)

@@ -1,4 +1,4 @@
-"""Pinning, fetching and applying a component's patches."""
+"""Pin, fetch and apply a component's patches."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +16,7 @@ from tfrecipe.text import display_path, read_bytes
 
 
 def pin_patch(patch: Patch, previous: Sequence[PatchPin], pinning: PinOptions) -> PatchPin:
+    """Pin a local patch by the hash of its normalized text, and a remote patch like any other URL."""
     if patch.path:
         content = read_bytes(patch.path, "bad-recipe", limits.PATCH_BYTES)
         found = hash_bytes(normalized(content))
@@ -49,10 +50,12 @@ def _as_file(patch: Patch | PatchPin) -> UrlPin:
 
 
 def patch_inputs(patches: Sequence[PatchPin], context: Context) -> list[Fetchable]:
+    """List the downloads of the patches that come from URLs."""
     return [file for patch in patches if patch.urls for file in UrlSource().inputs(_as_file(patch), context)]
 
 
 def apply_patches(patches: Sequence[PatchPin], root: Path, context: Context) -> None:
+    """Apply the patches to `root` in order. A local patch that has changed since locking is an error."""
     for patch in patches:
         apply_patch(root, _content(patch, context), patch.name, patch.strip, patch.fuzz)
 

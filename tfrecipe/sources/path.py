@@ -1,4 +1,4 @@
-"""Local files and folders, pinned by content."""
+"""Pin local files and directories by their content, and copy them into the store."""
 
 import fnmatch
 from collections.abc import Callable, Iterator, Sequence
@@ -16,25 +16,32 @@ from tfrecipe.sources.url import place_file, unpacks
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path
 
-# Tools leave these beside sources. With them, no two checkouts would hash the same.
-_LITTER = {".git", ".hg", ".svn", "__pycache__", ".DS_Store", ".ipynb_checkpoints"}
+# Tools leave these beside sources. If they were hashed, no two checkouts would match.
+_IGNORED_NAMES = {".git", ".hg", ".svn", "__pycache__", ".DS_Store", ".ipynb_checkpoints"}
 
 
 class LocalFileSource(SourceKind[LocalFilePin]):
+    """Supplies a local file, which enters the store as a download does."""
+
     def inputs(self, pin: LocalFilePin, context: Context) -> Sequence[Fetchable]:
+        """List the file as a download from a file:// URL."""
         assert pin.sha256
         url = context.absolute(pin.path).as_uri()
         return [Download(name=pin.filename, sha256=pin.sha256, size=pin.size, mirrors=lambda: [url])]
 
     def unpack(self, pin: LocalFilePin, placement: UnpackTarget, context: Context) -> None:
+        """Unpack the file if it is an archive, and otherwise copy it."""
         place_file(pin, placement, context)
 
 
 class FolderSource(SourceKind[FolderPin]):
+    """Supplies a local directory, which is read in place and needs no fetching."""
+
     def unpack(self, pin: FolderPin, placement: UnpackTarget, context: Context) -> None:
-        folder, copy = context.absolute(pin.path), placement.draft.path
+        """Copy the directory without its excluded files, and verify the copy against the pin."""
+        folder, copy = context.absolute(pin.path), placement.staging.path
         copy_tree(folder, copy, _skipper(folder, pin.exclude, context))
-        # An empty folder is not pinned, as git keeps none, so no build may come to rely on one.
+        # Empty directories are not pinned, because git drops them. Remove them so that no build uses them.
         for path in reversed(
             [Path(entry.path) for _, entry in walk(copy) if entry.is_dir(follow_symlinks=False)]
         ):
@@ -49,11 +56,13 @@ class FolderSource(SourceKind[FolderPin]):
 
 
 def pinned_names(pin: FolderPin, context: Context) -> list[str]:
+    """List the relative paths in a pinned directory, leaving out those that are excluded."""
     folder = context.absolute(pin.path)
     return [name for name, _ in walk(folder, _skipper(folder, pin.exclude, context))]
 
 
 def tree_hash(folder: Path, skip: Callable[[str], bool] = lambda name: False) -> Sha256:
+    """Hash a directory's tree, leaving out the paths for which `skip` is true."""
     return hash_tree(folder, (name for name, _ in walk(folder, skip)))
 
 
@@ -66,7 +75,7 @@ def _skipper(folder: Path, exclude: Sequence[str], context: Context) -> Callable
     def skip(name: str) -> bool:
         last = name.rsplit("/", 1)[-1]
         return (
-            last in _LITTER
+            last in _IGNORED_NAMES
             or name in ours
             or any(
                 fnmatch.fnmatchcase(name if "/" in glob.rstrip("/") else last, glob.strip("/"))
@@ -79,13 +88,14 @@ def _skipper(folder: Path, exclude: Sequence[str], context: Context) -> Callable
 
 def _observed_names(folder: Path, skip: Callable[[str], bool]) -> Iterator[str]:
     for name, entry in walk(folder, skip):
-        # A link cannot change but by changing its folder.
+        # Changing a symlink changes its directory, which is observed already.
         if not entry.is_symlink():
             observe(entry.path)
         yield name
 
 
 def pin_path(component: Component, previous: Pin | None, pinning: PinOptions) -> FolderPin | LocalFilePin:
+    """Hash a local file or directory, and check the result against the recipe's `sha256` if it has one."""
     path, context = component.path, pinning.context
     assert path
     pin: FolderPin | LocalFilePin

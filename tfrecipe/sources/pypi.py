@@ -1,4 +1,4 @@
-"""Wheels and sdists from PyPI."""
+"""Fetch wheels and sdists from PyPI, and install or unpack them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,37 +21,43 @@ from tfrecipe.text import format_list
 
 
 class PypiSource(SourceKind[PypiPin]):
-    """The closure's sdists are built by nodes of their own, which are this node's needs."""
+    """Installs a set of pinned PyPI packages. Each sdist is built by a node that this node needs."""
 
     def inputs(self, pin: PypiPin, context: Context) -> Sequence[Fetchable]:
+        """List a download for each wheel. The sdists are inputs of their own nodes."""
         return [
             pypi_download(f.project, f.filename, f.sha256, f.size, context) for f in pin.files if f.is_wheel
         ]
 
     def unpack(self, pin: PypiPin, placement: UnpackTarget, context: Context) -> None:
+        """Merge the installed wheels, both downloaded and built from sdists, into one prefix."""
         store = context.store
         for file in pin.files:
             if file.is_wheel:
                 wheel = installed_wheel(
                     store.download(file.sha256), file.filename, file.sha256, pin.python, store
                 )
-                overlay(wheel, placement.draft)
+                overlay(wheel, placement.staging)
         for need in placement.node.needs:
             for wheel in installed_wheels_of(placement.needs[need], pin.python, store):
-                overlay(wheel, placement.draft)
+                overlay(wheel, placement.staging)
 
 
 class SdistSource(SourceKind[SdistPin]):
+    """Supplies an sdist as a source tree."""
+
     def inputs(self, pin: SdistPin, context: Context) -> Sequence[Fetchable]:
+        """List the sdist's download from the index."""
         assert pin.sha256
         return [pypi_download(pin.project, pin.filename, pin.sha256, pin.size, context)]
 
     def unpack(self, pin: SdistPin, placement: UnpackTarget, context: Context) -> None:
-        lay_out_file(pin, placement.draft.path, context)
+        """Extract the sdist's archive, without building it."""
+        lay_out_file(pin, placement.staging.path, context)
 
 
 def pin_sdist(component: Component, previous: Pin | None, pinning: PinOptions) -> SdistPin:
-    """The newest sdist that fits, as a source tree that can be patched."""
+    """Pin the newest sdist that meets the requirement, keeping the previous pin while that is unchanged."""
     assert component.sdist
     if isinstance(previous, SdistPin) and previous.spec == component.sdist:
         return previous
@@ -78,15 +84,17 @@ def pin_sdist(component: Component, previous: Pin | None, pinning: PinOptions) -
 
 
 def is_exact(specifier: SpecifierSet) -> bool:
-    """Only such a request may be answered with a yanked file."""
+    """Tell whether a specifier names one version. Only such a specifier may select a yanked file."""
     return any(bound.operator in ("==", "===") and not bound.version.endswith("*") for bound in specifier)
 
 
 def pypi_download(
     project: str, filename: str, sha256: Sha256, size: int | None, context: Context
 ) -> Download:
+    """Describe the download of a file whose URL is looked up in the index when it is needed."""
+
     def mirrors() -> list[str]:
-        # Each index keeps its files where it likes, so only its page for the project can say.
+        # File URLs differ from index to index, and only the project's page lists them.
         if urls := [file.url for file in context.index.files(project) if file.filename == filename]:
             return urls
         message = f"cannot fetch {filename}: {redacted(context.index.url)} does not list it"

@@ -1,4 +1,4 @@
-"""Files by URL."""
+"""Pin, fetch and unpack files that are given by URL."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -24,7 +24,10 @@ _LONGEST_NAME = 255
 
 
 class UrlSource(SourceKind[UrlPin]):
+    """Supplies a file from the first of its URLs that works."""
+
     def inputs(self, pin: UrlPin, context: Context) -> Sequence[Fetchable]:
+        """List the file's download."""
         assert pin.sha256
         return [
             Download(
@@ -38,21 +41,23 @@ class UrlSource(SourceKind[UrlPin]):
         ]
 
     def unpack(self, pin: UrlPin, placement: UnpackTarget, context: Context) -> None:
+        """Unpack the file if it is an archive, and otherwise copy it."""
         place_file(pin, placement, context)
 
 
 def place_file(pin: FilePin, placement: UnpackTarget, context: Context) -> None:
-    node, draft = placement.node, placement.draft
+    """Unpack a node's file into its staging directory, hashing on the way if nothing will change the tree."""
+    node, staging = placement.node, placement.staging
     stays_as_it_is = not (node.build or node.patches or node.updates or node.role in NVIDIA_ROLES)
     lay_out_file(
-        pin, draft.path, context, partial(SealingWriter, draft.known) if stays_as_it_is else TreeWriter
+        pin, staging.path, context, partial(SealingWriter, staging.known) if stays_as_it_is else TreeWriter
     )
 
 
 def lay_out_file(
     pin: FilePin, destination: Path, context: Context, writing: Callable[[Path], TreeWriter] = TreeWriter
 ) -> None:
-    """Unpack an archive. Any other file lands under its own name."""
+    """Unpack an archive from the store into `destination`. Any other file is copied under its own name."""
     from tfrecipe.archive.unpack import unpack
 
     assert pin.sha256
@@ -70,11 +75,15 @@ def lay_out_file(
 
 
 def unpacks(component: Component, filename: str) -> bool:
-    """A wheel is a zip file, but one to install."""
+    """Tell whether to unpack a file.
+
+    By default a wheel is not unpacked, since it is a zip file to install.
+    """
     return not filename.endswith(".whl") if component.unpack is None else component.unpack
 
 
 def pin_url(component: Component, previous: Pin | None, pinning: PinOptions) -> UrlPin:
+    """Pin a component's `urls`, keeping the locked file name while one of the URLs still has that name."""
     old = previous if isinstance(previous, UrlPin) else None
     names = [filename_of(url) for url in component.urls]
     filename = old.filename if old and old.filename in names else names[0]
@@ -90,6 +99,7 @@ def pin_url(component: Component, previous: Pin | None, pinning: PinOptions) -> 
 
 
 def pin_update(update: Update, previous: Sequence[UrlPin], pinning: PinOptions) -> UrlPin:
+    """Pin one of a component's `updates`, reusing its pin from the previous lock if there is one."""
     pin = UrlPin(
         urls=update.urls,
         filename=filename_of(update.urls[0]),
@@ -101,7 +111,7 @@ def pin_update(update: Update, previous: Sequence[UrlPin], pinning: PinOptions) 
 
 
 def earlier(pin: UrlPin, previous: Iterable[UrlPin]) -> UrlPin | None:
-    """The pin of the last lock that shares a URL with this one, or else its hash."""
+    """Return the previous pin that shares a URL with `pin`, or else one that has the same hash."""
     sharing = [
         old for old in previous if set(old.urls) & set(pin.urls) or (pin.sha256 and old.sha256 == pin.sha256)
     ]
@@ -109,7 +119,10 @@ def earlier(pin: UrlPin, previous: Iterable[UrlPin]) -> UrlPin | None:
 
 
 def with_hash(pin: UrlPin, old: UrlPin | None, pinning: PinOptions) -> UrlPin:
-    """Complete a pin from the last lock while one of its URLs remains, and else by trusting first use."""
+    """Give a pin its hash: the recipe's, or the previous lock's while they share a URL.
+
+    Otherwise download the file and trust it on first use, or leave the pin pending where that is allowed.
+    """
     if pin.sha256 and not pinning.checking and not pin.manual:
         locked = old.urls if old and old.sha256 == pin.sha256 else ()
         if new := urls_to_recheck(pin.urls, pin.sha256, locked, pinning.context.store):
@@ -137,5 +150,6 @@ def with_hash(pin: UrlPin, old: UrlPin | None, pinning: PinOptions) -> UrlPin:
 
 
 def filename_of(url: str) -> FileName:
+    """Return the file name at the end of a URL's path, or "download" if that name is unusable."""
     name = unquote(urlsplit(url).path).rstrip("/").rsplit("/", 1)[-1].replace("\0", "")
     return FileName(name if name.strip(".") and len(name.encode()) <= _LONGEST_NAME else "download")

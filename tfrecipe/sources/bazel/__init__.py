@@ -1,1 +1,1 @@
-"""Bazel's own downloads: found in a source, pinned, patched, and handed to a Bazel that has no network."""
+"""Find, pin and patch Bazel's own downloads, and supply them to a Bazel that has no network."""

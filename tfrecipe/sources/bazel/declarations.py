@@ -1,4 +1,4 @@
-"""The downloads that a Bazel workspace declares, found without Bazel.
+"""Find the downloads that a Bazel workspace declares, without running Bazel.
 
 This is the first level only: what a downloaded repository declares in turn shows when Bazel loads it.
 """
@@ -31,6 +31,8 @@ _FORMATS = {
 
 @attrs.frozen
 class Declaration:
+    """Describes one file that a repository rule downloads."""
+
     name: str
     urls: tuple[str, ...]
     sha256: Sha256 | None = None
@@ -42,17 +44,21 @@ class Declaration:
 
     @property
     def content(self) -> str:
-        """Identify the file, so that its declarations under several names can be told to be one."""
+        """Return the hash, or else the URLs, so that declarations of one file under several names match."""
         return self.sha256 or " ".join(sorted(self.urls))
 
     @property
     def archive_format(self) -> str | None:
+        """Return the archive format that Bazel infers, or None if it is not one that tfrecipe can write."""
         names = [f".{self.type}"] if self.type else [url.partition("?")[0] for url in self.urls]
         return next((kind for name in names for kind, ends in _FORMATS.items() if name.endswith(ends)), None)
 
 
 def declarations_in(root: Path) -> list[Declaration]:
-    """By evaluating the workspace, and for files that today's Starlark cannot, from their literal calls."""
+    """List a workspace's declarations by evaluating it.
+
+    Files that today's Starlark cannot evaluate are searched for literal calls instead.
+    """
     reader = _Reader(root)
     for name in _WORKSPACE_FILES:
         if (root / name).is_file():
@@ -64,18 +70,19 @@ def declarations_in(root: Path) -> list[Declaration]:
 
 
 def declarations_below(folder: Path) -> list[Declaration]:
-    """The literal declarations in the repositories that Bazel has unpacked so far."""
+    """List the literal declarations in the repositories that Bazel has unpacked so far."""
     files = workspace_files(folder) if folder.is_dir() else []
     return [found for file in files for _, call in literal_calls(file) for found in downloads_of(call)]
 
 
 def workspace_files(root: Path) -> list[Path]:
+    """List the top-level WORKSPACE files, and every .bzl file below `root`."""
     files = [(name, entry) for name, entry in walk(root) if entry.is_file(follow_symlinks=False)]
     return [Path(entry.path) for name, entry in files if name in _WORKSPACE_FILES or name.endswith(".bzl")]
 
 
 def literal_calls(file: Path) -> Iterator[tuple[ast.Call, dict[str, Any]]]:
-    """Each call that has a literal `name`, with those of its attributes that are literal too."""
+    """Yield each call that has a literal `name`, with those of its attributes that are literal too."""
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(file.read_bytes())
@@ -91,6 +98,7 @@ def literal_calls(file: Path) -> Iterator[tuple[ast.Call, dict[str, Any]]]:
 
 
 def downloads_of(call: Mapping[str, Any]) -> Iterator[Declaration]:
+    """Yield the files that a repository rule with these attributes downloads."""
     name = call["name"]
     for prefix in ("", "jar_"):
         if urls := _urls(call.get(f"{prefix}urls")) + _urls(call.get(f"{prefix}url")):
@@ -111,6 +119,7 @@ def _urls(value: object) -> tuple[str, ...]:
 
 
 def clean_hash(written: object) -> Sha256 | None:
+    """Parse a declared hash into a sha256, or return None if it is not valid."""
     try:
         return Sha256(PARSERS[Sha256](str(written)))
     except ValueError:
@@ -118,7 +127,10 @@ def clean_hash(written: object) -> Sha256 | None:
 
 
 class _Reader:
-    """Starlark can reach nothing but what it is given, so this is safe outside the sandbox."""
+    """Evaluates a workspace and records its rule calls.
+
+    Starlark can reach only what it is given, so this is safe outside the sandbox.
+    """
 
     def __init__(self, root: Path) -> None:
         import starlark
@@ -147,7 +159,7 @@ class _Reader:
             self.calls.setdefault(call["name"], call)
 
     def evaluate(self, file: Path) -> Any:
-        """The file's symbols, or None if it cannot be evaluated."""
+        """Return the file's symbols, or None if it cannot be evaluated."""
         if file not in self._modules:
             self._modules[file] = None
             text = file.read_text(errors="replace")
@@ -178,7 +190,7 @@ class _Reader:
         return module.freeze()
 
     def _stand_in(self, symbols: dict[str, str]) -> Any:
-        """For a file of another repository, or one that failed."""
+        """Make a stub module for a file that belongs to another repository or failed to evaluate."""
         lines = [f"{name} = {value}" for name, value in symbols.items()]
         return self._run("\n".join(['load("prelude", _report = "report")', *lines]), self.root)
 
@@ -191,7 +203,10 @@ class _Reader:
 
 
 def _stand_in_for(symbol: str, local_name: str, user: str) -> str:
-    """A value that can be used as `user` uses it: a constant is empty, and all else is a rule."""
+    """Return the Starlark for a stub that suits the code in `user`.
+
+    A constant is empty, and all else is a rule.
+    """
     if symbol == "maybe":
         return "lambda rule, **attributes: rule(**attributes)"
     if symbol.isupper():

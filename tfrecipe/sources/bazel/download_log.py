@@ -1,17 +1,20 @@
-"""What a Bazel without a network tried to download."""
+"""Find out what Bazel tried to download while it had no network."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from tfrecipe.sources.bazel.declarations import Declaration, downloads_of
 
-# Field numbers in Bazel's workspace_log.proto. For each download event, that of its `integrity`.
+# Field numbers in Bazel's workspace_log.proto. Each download event maps to its `integrity` field.
 _CONTEXT, _URL, _SHA256 = 2, 1, 3
 _DOWNLOAD_EVENTS = {4: 5, 5: 6}
 
 
 def logged_downloads(log: bytes) -> Iterator[Declaration]:
-    """From the file of --experimental_workspace_rules_log_file, which gives URLs and hash at any level."""
+    """Yield the downloads in an --experimental_workspace_rules_log_file.
+
+    That log gives the URLs and hash even for downloads that other repositories declare.
+    """
     position = 0
     while position < len(log):
         length, position = _varint(log, position)
@@ -30,12 +33,12 @@ def logged_downloads(log: bytes) -> Iterator[Declaration]:
 
 
 def mentioned_downloads(output: str, declared: Sequence[Declaration]) -> Iterator[Declaration]:
-    """Those whose repository or URLs Bazel's errors name."""
+    """Yield the declarations whose repository or URLs appear in Bazel's errors."""
     missing = set(re.findall(r"no such package '@+([\w.~+-]+)//", output))
     words = set(re.split(r"[\s,\[\]'\"]+", output))
     by_url = [found for found in declared if any({url, f"{url}:"} & words for url in found.urls)]
     yield from by_url
-    # Several repositories may declare one name, each another version. The first stands.
+    # Several repositories may declare one name, each with another version. The first wins.
     for declaration in declared:
         if declaration.name in missing - {found.name for found in by_url}:
             missing.remove(declaration.name)
@@ -47,7 +50,7 @@ def _text(fields: dict[int, list[bytes]], number: int) -> str:
 
 
 def _fields(message: bytes) -> dict[int, list[bytes]]:
-    """The text and message fields of a protocol buffer. These events have only those and integers."""
+    """Parse the string and message fields of a protocol buffer. The events' other fields are all integers."""
     fields: dict[int, list[bytes]] = {}
     position = 0
     while position < len(message):

@@ -1,4 +1,4 @@
-"""Matches a lock's `externals` entries to the declarations that they apply to."""
+"""Match a lock's `externals` entries to the declarations that they apply to."""
 
 from collections.abc import Mapping, Sequence
 
@@ -24,6 +24,7 @@ def entry_name(declaration: Declaration, entries: Entries, declared: Sequence[De
 
 
 def entry_for(declaration: Declaration, node: Node, declared: Sequence[Declaration]) -> ExternalPin:
+    """Return the lock's entry that applies to a declaration, or an empty entry."""
     return node.externals.get(entry_name(declaration, node.externals, declared), ExternalPin())
 
 

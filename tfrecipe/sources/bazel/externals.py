@@ -1,4 +1,4 @@
-"""Brings one build's downloads through the store into Bazel's repository cache, by hash."""
+"""Bring one build's downloads through the store into Bazel's repository cache, by hash."""
 
 import shutil
 from collections.abc import Iterable, Sequence
@@ -21,6 +21,8 @@ from tfrecipe.sources.patches import apply_patches
 
 
 class Externals:
+    """Supplies one build's Bazel downloads, with the lock's mirrors, replacements and patches applied."""
+
     def __init__(self, node: Node, source: Path, cache: Path, context: Context) -> None:
         self.node, self.source, self.cache, self.context = node, source, cache, context
         self.declared = declarations_in(source)
@@ -40,7 +42,7 @@ class Externals:
         self.supply(d for d in known if d.sha256 and self.context.store.download(d.sha256).is_file())
 
     def note_uses(self) -> None:
-        """Count all in Bazel's cache among the build's inputs, also what an earlier build put there."""
+        """Record every file in Bazel's cache as an input of the build, even if an earlier build added it."""
         for file in self.cache.glob("content_addressable/sha256/*/file"):
             self.context.store.download(Sha256(file.parent.name))
 
@@ -60,7 +62,7 @@ class Externals:
                 continue
             declaration, tree = Declaration(name, pin.urls), folder / name
             if file := self._file_of(declaration, pin):
-                self._admit(file)
+                self._add_to_cache(file)
             with self.context.store.scratch() as scratch:
                 if not replacement.write_files(name, pin, file, scratch / "files", self.context):
                     continue
@@ -82,7 +84,7 @@ class Externals:
         locked = [self._locked(d) for d in wanted if d.name not in self._replaced]
         missing = [d for d in locked if not (d.sha256 and self._cached(d.sha256).is_file())]
         with ThreadPoolExecutor(6) as pool:
-            gained = any(list(pool.map(self._try, {d.content: d for d in missing}.values())))
+            gained = any(list(pool.map(self._fetch_into_cache, {d.content: d for d in missing}.values())))
         self._needed += [d for d in missing if d.content in self._errors]
         if not gained:
             self._refuse_failed(missing)
@@ -96,9 +98,9 @@ class Externals:
     def _locked(self, declaration: Declaration) -> Declaration:
         return as_locked(declaration, entry_for(declaration, self.node, self.declared))
 
-    def _try(self, declaration: Declaration) -> bool:
+    def _fetch_into_cache(self, declaration: Declaration) -> bool:
         if file := self._fetched(declaration):
-            self._admit(file)
+            self._add_to_cache(file)
         return bool(file)
 
     def _fetched(self, declaration: Declaration) -> Path | None:
@@ -122,7 +124,7 @@ class Externals:
     def _cached(self, sha256: Sha256) -> Path:
         return self.cache / "content_addressable/sha256" / sha256 / "file"
 
-    def _admit(self, file: Path) -> None:
+    def _add_to_cache(self, file: Path) -> None:
         """Copy a file that is named by its hash. A link would not do, as the build can write to its cache."""
         cached = self._cached(Sha256(file.name))
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -143,7 +145,7 @@ class Externals:
         with self.context.store.scratch() as scratch:
             packed = self._repacked(declaration, pin, file, scratch) or file
             assert packed
-            self._admit(packed)
+            self._add_to_cache(packed)
         self._replaced.add(declaration.name)
         return Sha256(packed.name)
 

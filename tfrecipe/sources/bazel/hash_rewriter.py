@@ -1,4 +1,4 @@
-"""Changes the hashes in a workspace's declarations, so that Bazel asks its cache for other files."""
+"""Change the hashes in a workspace's declarations, so that Bazel asks its cache for other files."""
 
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,8 @@ from tfrecipe.sources.bazel.declarations import Declaration, literal_calls, work
 
 
 class HashRewriter:
+    """Edits the hashes in a source's WORKSPACE and .bzl files, in place."""
+
     def __init__(self, source: Path) -> None:
         self._source = source
         self._replaced_everywhere: set[Sha256] = set()
@@ -18,7 +20,7 @@ class HashRewriter:
         return workspace_files(self._source)
 
     def set_hash(self, declaration: Declaration, sha256: Sha256) -> None:
-        """Edit the call that bears the name. Failing that, edit the old hash wherever it stands."""
+        """Set the hash in the call with the declaration's name, or else replace the old hash everywhere."""
         named = [file for file in self._files if declaration.name.encode() in file.read_bytes()]
         if [file for file in named if _set_in_calls(file, declaration.name, sha256)]:
             return

@@ -1,4 +1,4 @@
-"""Reports all of Bazel's downloads that cannot be had at once, each with its fix."""
+"""Report in one error all of Bazel's downloads that cannot be fetched, each with its fix."""
 
 import json
 import re
@@ -35,8 +35,8 @@ def missing_error(
     asked = _by_content([*needed, *(f for f in files if any(f.content == d.content for d in needed))])
     paragraphs = [_with_fix(errors[content].message, names) for content, names in asked.items()]
     others = [file for file in files if file.content not in asked]
-    with without_retries(context) as hasty:
-        later = unreachable_downloads(others, node, hasty, verify=True)
+    with without_retries(context) as no_retries:
+        later = unreachable_downloads(others, node, no_retries, verify=True)
     if later:
         paragraphs += ["Bazel has not asked for these so far, and they cannot be had either:", *later]
     first = errors[needed[0].content]

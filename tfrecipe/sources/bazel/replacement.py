@@ -1,4 +1,4 @@
-"""Gives a replacement the layout of the archive that it replaces.
+"""Give a replacement the layout of the archive that it replaces.
 
 Bazel then unpacks it with the declared rule, so the rule's build files, patches and deletions still apply.
 """

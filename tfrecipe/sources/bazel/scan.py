@@ -1,4 +1,4 @@
-"""What the source of a Bazel-based build declares and supports, read once per source and kept."""
+"""Read what the source of a Bazel build declares and supports, and cache the answer for each source."""
 
 import json
 from contextlib import suppress
@@ -21,15 +21,19 @@ _REVISION = 2
 
 @attrs.frozen
 class WorkspaceScan:
+    """Holds a source's declared downloads and, for TensorFlow, the facts read from its checkout."""
+
     declared: tuple[Declaration, ...]
     tensorflow: Checkout | None = None
 
 
 def uses_bazel(node: Node) -> bool:
+    """Tell whether the node's build kind runs Bazel."""
     return node.build is not None and "bazel" in node.build.needs_roles
 
 
 def source_identity(node: Node) -> str:
+    """Hash all that a scan depends on: the source, its updates and patches, and the scanner's revision."""
     own = [patch.identity() for patch in node.patches if not patch.external]
     return hash_value(
         [_REVISION, node.source and node.source.identity(), [u.identity() for u in node.updates], own]
@@ -37,7 +41,7 @@ def source_identity(node: Node) -> str:
 
 
 def is_source_fetched(node: Node, context: Context) -> bool:
-    """Whether the source can be read without the network."""
+    """Tell whether the source can be read without the network."""
     node = _without_externals(node)
     is_file = isinstance(node.source, LocalFilePin)
     return not node.pending and (
@@ -46,7 +50,7 @@ def is_source_fetched(node: Node, context: Context) -> bool:
 
 
 def declarations_of(name: str, node: Node, context: Context) -> tuple[Declaration, ...] | None:
-    """Read the source if it is at hand, and else ask the catalog. None if neither can say."""
+    """Return the declarations from the source if it is fetched, else from the catalog, else None."""
     return (
         scan_workspace(name, node, context).declared if is_source_fetched(node, context) else catalogued(node)
     )
@@ -61,7 +65,7 @@ def catalogued(node: Node) -> tuple[Declaration, ...] | None:
 
 
 def scan_workspace(name: str, node: Node, context: Context) -> WorkspaceScan:
-    """Fetches the source if it must."""
+    """Return the cached scan of a node's source, or else fetch the source and scan it."""
     kept = context.store.place("cache", "surveys") / source_identity(node)
     with suppress(OSError, ValueError, ExceptionGroup):
         return converter.structure(json.loads(kept.read_bytes()), WorkspaceScan)
