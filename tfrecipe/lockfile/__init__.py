@@ -1,1 +1,1 @@
-"""Locks: every input pinned, as a DAG."""
+"""Model, read and write locks, which pin every input of a recipe as a dependency graph."""

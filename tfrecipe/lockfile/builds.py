@@ -1,4 +1,4 @@
-"""The settings of each build kind, the same in a recipe and in its lock."""
+"""Define the settings of each build kind, which are the same in a recipe and in its lock."""
 
 from typing import ClassVar, get_args
 
@@ -11,9 +11,9 @@ from tfrecipe.schema.types import BazelTarget, InnerPath, Name, Scalar, Variable
 @attrs.frozen(kw_only=True)
 class _Settings:
     kind: ClassVar[str]
-    # Raised when a builder would give other bytes. Locks keep theirs, so builders must honour older ones.
+    # Increase this when the builder's output changes. A lock keeps its revision, so older ones must work.
     revision: ClassVar[int] = 1
-    # Components with these roles join `needs` unasked: the first must exist, the second may.
+    # Components with these roles are added to `needs`. `needs_roles` are required, `uses_roles` optional.
     needs_roles: ClassVar[tuple[str, ...]] = ()
     uses_roles: ClassVar[tuple[str, ...]] = ()
 
@@ -23,6 +23,8 @@ class _Settings:
 
 @attrs.frozen(kw_only=True)
 class ScriptBuild(_Settings):
+    """Configures a build that runs a shell script."""
+
     kind = "script"
 
     run: str
@@ -30,6 +32,8 @@ class ScriptBuild(_Settings):
 
 @attrs.frozen(kw_only=True)
 class BazelBuild(_Settings):
+    """Configures a build that runs Bazel on `targets` and keeps `outputs`."""
+
     kind = "bazel"
     needs_roles = ("bazel",)
     uses_roles = ("jdk",)
@@ -41,6 +45,8 @@ class BazelBuild(_Settings):
 
 @attrs.frozen(kw_only=True)
 class WheelBuild(_Settings):
+    """Configures the build of a Python source tree into a wheel."""
+
     kind = "wheel"
     needs_roles = ("python",)
 
@@ -49,7 +55,7 @@ class WheelBuild(_Settings):
 
 @attrs.frozen(kw_only=True)
 class TensorflowBuild(_Settings):
-    """With no `targets`, the result is TensorFlow's own wheel."""
+    """Configures a build of TensorFlow's source. With no `targets`, the result is TensorFlow's own wheel."""
 
     kind = "tensorflow"
     needs_roles = ("bazel", "python")

@@ -1,4 +1,4 @@
-"""What differs between two locks, in a line each."""
+"""Describe the differences between two locks."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from tfrecipe.text import format_list
 
 
 def changes(old: Lock, new: Lock) -> list[str]:
+    """Return one line for each component or table that differs."""
     lines = []
     for name in sorted(old.components.keys() | new.components.keys()):
         before, after = old.components.get(name), new.components.get(name)
@@ -28,7 +29,7 @@ def changes(old: Lock, new: Lock) -> list[str]:
 
 
 def remade(old: Lock, new: Lock) -> dict[NodeName, list[str]]:
-    """The components of `new` that a store with all of `old` would have to make, each with the reasons."""
+    """Map each component that a store with all of `old` would have to make for `new` to the reasons."""
     before, after = _inputs(old), _inputs(new)
     return {
         name: list(_input_changes(before[name], inputs)) if name in before else ["it is new"]
@@ -39,7 +40,7 @@ def remade(old: Lock, new: Lock) -> dict[NodeName, list[str]]:
 
 
 def _inputs(lock: Lock) -> dict[NodeName, Inputs]:
-    """As for keys, with what the lock says of the host in place of what would be found there."""
+    """Compute each node's key inputs, using what the lock says of the host instead of probing the machine."""
     nodes, found = lock.components, dict[NodeName, Inputs]()
     image = next((str(n.source.identity()) for n in nodes.values() if n.role == "system" and n.source), "")
     for name in lock.graph.build_order:
@@ -73,11 +74,11 @@ def _node_changes(old: Node, new: Node) -> Iterator[str]:
             yield f"+{name} {after[name]}" if name in after else f"-{name}"
     if old.version != new.version and not moved:
         yield f"{old.version or 'no version'} -> {new.version or 'no version'}"
-    told = ("version", "catalog", "variant", *(["source"] if moved or old.version != new.version else []))
+    reported = ("version", "catalog", "variant", *(["source"] if moved or old.version != new.version else []))
     fields = _differing_fields(old, new)
-    untold = [field for field in fields if field not in told]
+    unreported = [field for field in fields if field not in reported]
     yield from (
-        f"{field} changed" for field in (untold if moved or "version" in fields else untold or fields)
+        f"{field} changed" for field in (unreported if moved or "version" in fields else unreported or fields)
     )
 
 

@@ -1,4 +1,4 @@
-"""The dependency graph of a recipe's or a lock's components, held by networkx.
+"""Hold the dependency graph of a recipe's or a lock's components in networkx.
 
 The graph gives the build order, closures, cycles and the chains that `why` prints. It does not choose
 versions: the solvers in `tfrecipe.resolve` have done that before a lock has a graph.
@@ -17,7 +17,7 @@ N = TypeVar("N", bound=str)
 
 
 class HasDependencies(Protocol):
-    """A recipe's component or a lock's node, as far as the graph reads it."""
+    """Describes what the graph reads from a recipe's component or a lock's node."""
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -29,7 +29,7 @@ class HasDependencies(Protocol):
 
 
 class DependencyGraph(Generic[N]):
-    """A directed graph in which an edge points from a component to a dependency of it.
+    """Answers questions about a directed graph whose edges point from a component to its dependencies.
 
     An edge has the attribute `build`, `run` or both, for `needs` and `run_needs`.
     """

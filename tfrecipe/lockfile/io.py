@@ -1,4 +1,4 @@
-"""Reading and writing lock files."""
+"""Read and write lock files."""
 
 import re
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ _UPGRADE = "Upgrade tfrecipe. The lock was not changed."
 
 
 def read_lock(path: Path) -> Lock:
+    """Parse and validate a lock file. A lock for a newer format or builder is refused."""
     return _parsed(path, read_text(path, "bad-lock", limits.LOCK_BYTES))
 
 
@@ -50,6 +51,7 @@ def _broken_references(lock: Lock) -> Iterator[ValidationIssue]:
 
 
 def lock_text(lock: Lock) -> str:
+    """Return the text of a lock's file, with the components sorted by name."""
     data = unstructure(lock)
     data["components"] = dict(sorted(data["components"].items()))
     text = _HEADER + toml_text(data)

@@ -1,4 +1,7 @@
-"""The one definition of identity. Golden tests hold it still: a change here costs users hours."""
+"""Compute the keys that identify results in the store.
+
+Golden tests fix these keys, because a change here costs users hours of rebuilding.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NewType
@@ -16,13 +19,18 @@ _BAZEL_ARGUMENTS = ("flags", "cpu_flags", "cxx11_abi", "targets", "outputs")
 
 
 def key_of(inputs: Inputs) -> Key:
+    """Hash a result's inputs into its key."""
     return Key(hash_value(inputs)[:32])
 
 
 def node_inputs(
     lock: Lock, name: NodeName, needs: Mapping[NodeName, Key], host: Mapping[str, str] | None = None
 ) -> Inputs:
-    """All that decides a node's result. `needs` is what it sees; `host`, what it takes from the machine."""
+    """Collect everything that decides a node's result.
+
+    `needs` holds the keys of the dependencies that the node sees, and `host` the facts that it takes from the
+    machine.
+    """
     node = lock.components[name]
     inputs: Inputs = {
         "name": name,
@@ -44,7 +52,7 @@ def node_inputs(
 
 
 def target_used(lock: Lock, needs: list[Node]) -> dict[str, Any]:
-    """The target settings that a build is given. Cards matter only to one that sees CUDA."""
+    """Return the target settings that a build is given. GPUs count only for a build that needs CUDA."""
     used: dict[str, Any] = {"cpu": lock.target.cpu}
     if any(need.role == "cuda" for need in needs):
         used["compute_capabilities"] = list(lock.target.compute_capabilities)

@@ -1,4 +1,4 @@
-"""A lock as a value. Its paths are relative to the folder of its file."""
+"""Define a lock as an immutable value. Its paths are relative to the directory of its file."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -39,7 +39,10 @@ ROLES_OUTSIDE_ENVIRONMENTS = ("system", "driver")
 
 @attrs.frozen(kw_only=True)
 class Project:
-    """What a Python source tree says of itself. `inputs` is the hash of the tree and patches read."""
+    """Holds a Python source tree's own metadata.
+
+    `inputs` is the hash of the tree and patches that were read.
+    """
 
     inputs: str
     provides: tuple[Provision, ...] = ()
@@ -49,7 +52,7 @@ class Project:
 
 @attrs.frozen(kw_only=True)
 class Node:
-    """A recipe's component, or one that locking added; those have an @ in their names."""
+    """Holds one pinned component. The nodes that locking adds to the recipe's have an @ in their names."""
 
     role: str | None = None
     version: str | None = None
@@ -64,7 +67,7 @@ class Node:
     run_needs: tuple[NodeName, ...] = ()
     provides: tuple[Provision, ...] = ()
     requires: tuple[PypiSpec, ...] = ()
-    # The packages that the catalog asked for, for a node that it added. Empty stands for those of format 1.
+    # The packages that the catalog asked for, for a node that it added. Empty means format 1's defaults.
     specs: tuple[PypiSpec, ...] = ()
     builder: int | None = None
     source: Pin | None = None
@@ -76,7 +79,7 @@ class Node:
 
     @property
     def pending(self) -> list[str]:
-        """Why each of its missing pins could not be made."""
+        """List the reason for each of the node's pins that is incomplete."""
         reasons = [patch.pending or f"{patch.name} has no hash" for patch in self.patches if not patch.sha256]
         reasons += [f.pending or f"{f.filename} has no hash" for f in self.updates if not f.sha256]
         unpinned = [
@@ -89,18 +92,18 @@ class Node:
 
     @property
     def sources(self) -> list[Pin]:
-        """List its own source, and those that replace Bazel's downloads."""
+        """List the node's own source, and the sources that replace Bazel's downloads."""
         return [pin for pin in (self.source, *(entry.source for entry in self.externals.values())) if pin]
 
     def packages(self) -> dict[str, str]:
-        """The version of each conda or PyPI package that it pins."""
+        """Map each conda or PyPI package that the node pins to its version."""
         if isinstance(self.source, CondaPin):
             return self.source.versions()
         files = self.source.files if isinstance(self.source, PypiPin) else ()
         return {file.project: file.version for file in files}
 
     def distributions(self) -> Iterator[tuple[str, str | None]]:
-        """The Python projects that it holds, with their versions where those are known."""
+        """Yield the Python projects that the node holds, with their versions where those are known."""
         if isinstance(self.source, PypiPin):
             yield from ((file.project, file.version) for file in self.source.files)
         elif isinstance(self.source, CondaPin):
@@ -112,6 +115,8 @@ class Node:
 
 @attrs.frozen(kw_only=True)
 class Target:
+    """Names the GPUs, the CPU and the oldest glibc that the results must run on."""
+
     gpus: tuple[str, ...] = ()
     compute_capabilities: tuple[Capability, ...] = ()
     cpu: Name | None = None
@@ -120,6 +125,8 @@ class Target:
 
 @attrs.frozen(kw_only=True)
 class Environment:
+    """Lists the components that make up the environment, and the variables that it sets."""
+
     components: tuple[NodeName, ...] = ()
     variables: dict[VariableName, Scalar] = attrs.Factory(dict)
     prepend: dict[VariableName, tuple[str, ...]] = attrs.Factory(dict)
@@ -127,6 +134,8 @@ class Environment:
 
 @attrs.frozen(kw_only=True)
 class Test:
+    """Describes a command that checks the assembled environment."""
+
     name: str
     run: str
     expect: Scalar | None = None
@@ -136,24 +145,27 @@ class Test:
 
 @attrs.frozen(kw_only=True)
 class Python:
-    """The component that holds the recipe's interpreter."""
+    """Names the component that holds the recipe's interpreter, and the interpreter's version."""
 
     component: NodeName
     version: str
 
     @property
     def minor(self) -> str:
+        """Return the major and minor version, such as "3.11"."""
         return ".".join(self.version.split(".")[:2])
 
 
 @attrs.frozen(kw_only=True)
 class Lock:
+    """Holds a whole lock file: the pinned components, and the target, environment and tests."""
+
     format: int
     target: Target
     python: Python | None = None
     environment: Environment = Environment()
     waive: dict[str, str] = attrs.Factory(dict)
-    # Per solve, a hash of all that was asked of the solver: while it holds, the answer is kept.
+    # A hash of the request of each solve. The solution is kept while that hash is unchanged.
     solves: dict[str, str] = attrs.Factory(dict)
     tests: tuple[Test, ...] = ()
     components: dict[NodeName, Node]
@@ -173,4 +185,5 @@ class Lock:
 
     @property
     def pending(self) -> dict[str, list[str]]:
+        """Map each node that has incomplete pins to the reasons."""
         return {name: reasons for name, node in self.components.items() if (reasons := node.pending)}

@@ -1,4 +1,4 @@
-"""The names of the nodes that locking adds to a recipe's components.
+"""Name the nodes that locking adds to a recipe's components.
 
 NAME@requires     the packages that the wheel built by NAME requires
 NAME@tools        the packages that building NAME's wheel requires

@@ -1,4 +1,7 @@
-"""Pinned sources and patches. `identity` is the part of a pin that enters keys: content, never location."""
+"""Define the pins of sources and patches.
+
+A pin's `identity` is the part that enters keys: its content, never its location.
+"""
 
 from typing import ClassVar, get_args
 
@@ -22,7 +25,7 @@ _ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", 
 
 @attrs.frozen(kw_only=True)
 class FilePin:
-    """One file. With no `sha256` it is pending, and `pending` says why."""
+    """Pins one file. With no `sha256` the pin is pending, and `pending` says why."""
 
     filename: FileName
     sha256: Sha256 | None = None
@@ -32,9 +35,11 @@ class FilePin:
 
     @property
     def must_be_archive(self) -> bool:
+        """Tell whether the file is to be unpacked and is named like an archive, so that it has to be one."""
         return self.unpack and self.filename.lower().endswith(_ARCHIVE_SUFFIXES)
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the hash, and also the name unless the file must be an archive."""
         # An archive's name leaves no trace in what it unpacks to, so mirrors may call it what they like.
         if self.must_be_archive:
             return {"archive": self.sha256}
@@ -43,6 +48,8 @@ class FilePin:
 
 @attrs.frozen(kw_only=True)
 class UrlPin(FilePin):
+    """Pins a file that is downloaded from any of `urls`. `manual` says how to get it by hand."""
+
     kind: ClassVar[str] = "url"
 
     urls: tuple[Url, ...]
@@ -51,6 +58,8 @@ class UrlPin(FilePin):
 
 @attrs.frozen(kw_only=True)
 class LocalFilePin(FilePin):
+    """Pins a file on the local disk."""
+
     kind: ClassVar[str] = "file"
 
     path: str
@@ -58,6 +67,8 @@ class LocalFilePin(FilePin):
 
 @attrs.frozen(kw_only=True)
 class SdistPin(FilePin):
+    """Pins a source distribution from PyPI."""
+
     kind: ClassVar[str] = "sdist"
 
     project: FileName
@@ -67,6 +78,8 @@ class SdistPin(FilePin):
 
 @attrs.frozen(kw_only=True)
 class FolderPin:
+    """Pins a local directory by the hash of its tree."""
+
     kind: ClassVar[str] = "folder"
 
     path: str
@@ -74,11 +87,14 @@ class FolderPin:
     exclude: tuple[str, ...] = ()
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the tree's hash, as for a git checkout of the same files."""
         return {"tree": self.tree}
 
 
 @attrs.frozen(kw_only=True)
 class GitPin:
+    """Pins a git revision to a commit and the hash of its tree. Without them the pin is pending."""
+
     kind: ClassVar[str] = "git"
 
     url: GitLocation
@@ -89,11 +105,14 @@ class GitPin:
     pending: str | None = None
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the tree's hash, and neither the URL nor the commit."""
         return {"tree": self.tree}
 
 
 @attrs.frozen(kw_only=True)
 class CondaFile:
+    """Pins one conda package."""
+
     subdir: FileName
     filename: FileName = attrs.field()
     sha256: Sha256
@@ -107,35 +126,41 @@ class CondaFile:
 
     @property
     def parts(self) -> list[str]:
-        """Name, version and build."""
+        """Split the file name into the package's name, version and build string."""
         return self.filename.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
 
     @property
     def name(self) -> str:
+        """Return the package's name, as the file name gives it."""
         return self.parts[0]
 
     @property
     def version(self) -> str:
+        """Return the package's version, as the file name gives it."""
         return self.parts[1]
 
 
 @attrs.frozen(kw_only=True)
 class CondaPin:
+    """Pins the conda packages that are installed together as one component."""
+
     kind: ClassVar[str] = "conda"
 
     layout: int
     files: tuple[CondaFile, ...]
 
     def versions(self) -> dict[str, str]:
+        """Map each package's name to its version."""
         return {file.name: file.version for file in self.files}
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the packages' hashes and the revision of the installed layout."""
         return {"conda": sorted(file.sha256 for file in self.files), "layout": self.layout}
 
 
 @attrs.frozen(kw_only=True)
 class PypiFile:
-    """A wheel or an sdist. The last two fields say what building an sdist takes."""
+    """Pins a wheel or an sdist. `build_requires` and `compiled` say what building an sdist takes."""
 
     project: FileName
     version: str
@@ -147,12 +172,13 @@ class PypiFile:
 
     @property
     def is_wheel(self) -> bool:
+        """Tell whether the file is a wheel rather than an sdist."""
         return self.filename.endswith(".whl")
 
 
 @attrs.frozen(kw_only=True)
 class PypiPin:
-    """A closure of PyPI files, less the projects that the components in `supplied_by` bring."""
+    """Pins PyPI packages and their dependencies, except what the components in `supplied_by` provide."""
 
     kind: ClassVar[str] = "pypi"
 
@@ -161,12 +187,13 @@ class PypiPin:
     supplied_by: tuple[str, ...] = ()
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the files' hashes and the Python version."""
         return {"pypi": sorted(file.sha256 for file in self.files), "python": self.python}
 
 
 @attrs.frozen(kw_only=True)
 class HostPin:
-    """Probed when realizing, so what is found joins the key only then."""
+    """Asks for a component that is installed on the machine, which is probed only when realizing."""
 
     kind: ClassVar[str] = "host"
 
@@ -174,12 +201,13 @@ class HostPin:
     wanted: str | None = None
 
     def identity(self) -> dict[str, object]:
+        """Return a constant. What the probe finds enters the key separately."""
         return {"host": True}
 
 
 @attrs.frozen(kw_only=True)
 class ImagePin:
-    """The digest pins the manifest, and the manifest pins the layers."""
+    """Pins an OCI image by the digest of its manifest, which in turn pins the layers."""
 
     kind: ClassVar[str] = "image"
 
@@ -189,6 +217,7 @@ class ImagePin:
     pending: str | None = None
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the digest, and not the image's name."""
         return {"image": self.sha256}
 
 
@@ -199,6 +228,8 @@ register_kinds(Pin, {cls.kind: cls for cls in get_args(Pin)})
 
 @attrs.frozen(kw_only=True)
 class PatchPin:
+    """Pins a patch from a local path or from URLs. With `external`, it applies to that Bazel repository."""
+
     path: str | None = None
     urls: tuple[Url, ...] = ()
     sha256: Sha256 | None = None
@@ -209,18 +240,20 @@ class PatchPin:
 
     @property
     def name(self) -> str:
+        """Return the patch's file name, for messages."""
         return (self.path or "".join(self.urls[:1])).rsplit("/", 1)[-1]
 
     def identity(self) -> dict[str, object]:
+        """Return what enters the key: the patch's hash, and how and where it is applied."""
         identity: dict[str, object] = {"sha256": self.sha256, "strip": self.strip, "fuzz": self.fuzz}
         return identity | ({"external": self.external} if self.external else {})
 
 
 @attrs.frozen(kw_only=True)
 class ExternalPin:
-    """What the recipe adds to one of Bazel's downloads, or the hash that its declaration lacks.
+    """Holds what the recipe adds to one of Bazel's downloads, or the hash that its declaration lacks.
 
-    `unreachable` marks one that has no hash and could not be fetched. Only a build that needs it fails.
+    `unreachable` marks a download with no hash that could not be fetched. Only a build that needs it fails.
     """
 
     urls: tuple[Url, ...] = ()

@@ -1,6 +1,6 @@
-"""A lock's data as TOML: one line per file, patch or test, so that a small change gives a small diff.
+"""Write a lock as TOML with one line per file, patch or test, so that a small change gives a small diff.
 
-tomlkit would take five times as long as all the rest of locking, and its layout is not ours to hold still.
+tomlkit would take five times as long as all the rest of locking, and its layout could change.
 """
 
 import json
@@ -15,6 +15,7 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def toml_text(data: Mapping[str, Any]) -> str:
+    """Serialize tables, lists, strings, integers and booleans as TOML."""
     return "".join(_table(data, "")).replace("\x7f", "\\u007f")
 
 
