@@ -12,7 +12,7 @@ from tests.support.lab import HOST_PYTHON, spawn
 from tests.support.nginx import nginx
 from tests.support.server import cut_short, status
 from tfrecipe.build.kinds import remote_cache
-from tfrecipe.build.kinds.cache_proxy import Relay
+from tfrecipe.build.kinds.cache_proxy import CacheProxy
 from tfrecipe.config import Settings
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.keys import remote_cache_key
@@ -206,25 +206,25 @@ class Warnings(Reporter):
 
 
 @contextmanager
-def relayed(url, folder, space="space", upload=True):
+def proxied(url, folder, space="space", upload=True):
     network = HttpClient(Settings(home=folder), Warnings())
     with (
         closing(network),
-        Relay(url, space, upload, network).listening(folder / "socket", folder) as socket,
+        CacheProxy(url, space, upload, network).listening(folder / "socket", folder) as socket,
         httpx.Client(transport=httpx.HTTPTransport(uds=socket), base_url="http://127.0.0.1") as client,
     ):
         yield client, network.reporter.said
 
 
-def test_the_relay_passes_on_only_the_caches_files_within_one_space(server, tmp_path):
+def test_the_proxy_passes_on_only_the_caches_files_within_one_space(server, tmp_path):
     server.serve(f"/space/cas/{HASH}", b"content")
-    with relayed(server.url("/"), tmp_path) as (client, _):
+    with proxied(server.url("/"), tmp_path) as (client, _):
         assert (tmp_path / "socket").stat().st_mode & 0o777 == 0o600
         assert client.get(f"/cas/{HASH}").content == b"content"
         for path in ("/", f"/other/cas/{HASH}", f"/cas/%2e%2e/{HASH}", f"/cas/{HASH}?x"):
             assert (client.get(path).status_code, client.put(path, content=b"x").status_code) == (404, 403)
         client.get(f"/ac/{HASH}")
-    with relayed(server.url("/"), tmp_path, "other", upload=False) as (client, said):
+    with proxied(server.url("/"), tmp_path, "other", upload=False) as (client, said):
         client.put(f"/ac/{HASH}", content=b"x")
         client.get(f"/ac/{HASH}")
     assert said == []
@@ -235,7 +235,7 @@ def test_the_relay_passes_on_only_the_caches_files_within_one_space(server, tmp_
 @pytest.mark.parametrize("answer", [status(500), status(401), cut_short(b"content", 3)])
 def test_a_cache_in_trouble_looks_empty_and_is_left_alone(server, tmp_path, answer):
     server.serve(f"/space/cas/{HASH}", answer)
-    with relayed(server.url("/").replace("://", "://me:hunter2@"), tmp_path) as (client, said):
+    with proxied(server.url("/").replace("://", "://me:hunter2@"), tmp_path) as (client, said):
         assert [client.get(f"/cas/{HASH}").status_code for _ in range(3)] == [404] * 3
         assert client.put(f"/cas/{HASH}", content=b"x").status_code == 200
     assert len(server.requests) == len(said) == 1
@@ -244,7 +244,7 @@ def test_a_cache_in_trouble_looks_empty_and_is_left_alone(server, tmp_path, answ
 
 @pytest.mark.services
 def test_a_cache_that_takes_no_uploads_is_still_read(tmp_path):
-    with nginx(tmp_path / "cache", writable=False) as cache, relayed(cache.url(), tmp_path) as (client, said):
+    with nginx(tmp_path / "cache", writable=False) as cache, proxied(cache.url(), tmp_path) as (client, said):
         (tmp_path / "cache/space/cas").mkdir(parents=True)
         (tmp_path / "cache/space/cas" / HASH).write_text("content")
         assert [client.put(f"/cas/{HASH}", content=b"x").status_code for _ in range(2)] == [200, 200]

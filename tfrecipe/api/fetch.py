@@ -1,4 +1,4 @@
-"""The `fetch` operation, and the list of what is still to be fetched."""
+"""Implement `fetch`, and list what is still to be fetched."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tfrecipe.api.results import Fetch
 from tfrecipe.api.session import RecipeLike, load, open_context
-from tfrecipe.build import plan as planning
 from tfrecipe.build.bazel_fetch import load_bazel_build
 from tfrecipe.build.fetch import fetch_all
 from tfrecipe.build.isolation import Isolation
+from tfrecipe.build.plan import default_goals, missing_inputs, require_no_pending, required_nodes
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.pins import FilePin
@@ -38,16 +38,20 @@ def fetch(
 def fetch_everything(
     recipe: Recipe, locked: bool, only: Iterable[str], context: Context, every_bazel: bool = False
 ) -> tuple[Lock, list[Fetchable]]:
-    """With `every_bazel`, Bazel is asked even where a source declares no download: it has its own."""
+    """Lock the recipe and fetch its inputs, then return the lock and the inputs that were missing.
+
+    With `every_bazel`, Bazel is asked even where a source declares no download, because Bazel has downloads
+    of its own.
+    """
     lock = ensure_lock(recipe, context, LockMode.LOCKED if locked else LockMode.UPDATE)
     warn_of_findings(lock, context)
-    names = planning.required_nodes(lock, component_names(only, lock) or planning.default_goals(lock))
+    names = required_nodes(lock, component_names(only, lock) or default_goals(lock))
     if not locked:
         lock = complete_bazel_pins(recipe, lock, names, context)
     isolation = Isolation(context)
     inputs = still_to_fetch([lock.components[name] for name in names], isolation, context)
     fetch_all(inputs, context, {name: lock.components[name] for name in names})
-    planning.require_no_pending(lock, names)
+    require_no_pending(lock, names)
     for name in names:
         node = lock.components[name]
         if uses_bazel(node) and (
@@ -63,6 +67,7 @@ def fetch_everything(
 
 
 def component_names(words: Iterable[str], lock: Lock) -> list[NodeName]:
+    """Return the words as node names, or raise `InputError` for a name that the lock lacks."""
     names = [NodeName(word) for word in ([words] if isinstance(words, str) else words)]
     for name in names:
         if name not in lock.components:
@@ -73,10 +78,12 @@ def component_names(words: Iterable[str], lock: Lock) -> list[NodeName]:
 
 
 def still_to_fetch(nodes: Sequence[Node], isolation: Isolation, context: Context) -> list[Fetchable]:
+    """List the nodes' missing inputs, and bubblewrap's if a build needs it."""
     helper = isolation.helper_inputs() if any(node.build for node in nodes) else []
-    return [*planning.missing_inputs(nodes, context), *(f for f in helper if not f.is_fetched(context.store))]
+    return [*missing_inputs(nodes, context), *(f for f in helper if not f.is_fetched(context.store))]
 
 
 def with_sizes(inputs: Sequence[Fetchable], context: Context) -> list[Fetch]:
+    """Pair each input's name with its size, asking servers in parallel where the size is unknown."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(lambda wanted: Fetch(wanted.name, wanted.measure(context)), inputs))

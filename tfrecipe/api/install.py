@@ -37,7 +37,10 @@ class Installer:
             out.mkdir(parents=True, exist_ok=True)
 
     def install(self, outcomes: Outcomes, stamp: bool) -> RealizeResult:
-        """Return the result, or raise an error that carries the result so far."""
+        """Copy the wheels, then assemble, test and switch to the new generation, and return the result.
+
+        An error carries the result so far. With `stamp`, the files that the run depended on are recorded.
+        """
         self._result = describe_outcomes(outcomes, self._reasons)
         try:
             with machine_errors():

@@ -1,4 +1,4 @@
-"""The `realize` operation."""
+"""Implement `realize`, which takes a recipe from its lock to a tested environment."""
 
 import os
 from collections.abc import Iterable
@@ -15,12 +15,18 @@ from tfrecipe.api.results import (
     reasons_by_step,
 )
 from tfrecipe.api.session import RecipeLike, load, open_context
-from tfrecipe.build import plan as planning
 from tfrecipe.build.bazel_fetch import missing_declarations
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.local_backend import LocalBackend
 from tfrecipe.build.outcomes import Backend, Outcomes, Status, initial_statuses
-from tfrecipe.build.plan import Plan, PlanOptions, make_plan
+from tfrecipe.build.plan import (
+    Plan,
+    PlanOptions,
+    default_goals,
+    make_plan,
+    require_no_pending,
+    required_nodes,
+)
 from tfrecipe.build.postcheck import check_wheels
 from tfrecipe.build.substitution import substitute
 from tfrecipe.environment.assemble import Assembly
@@ -100,8 +106,8 @@ def _plan_run(
     recipe: Recipe, lock: Lock, options: PlanOptions, locked: bool, isolation: Isolation, context: Context
 ) -> Plan:
     """Make the plan, take what the caches offer, and lock the downloads of the Bazel builds that are left."""
-    wanted = planning.required_nodes(lock, options.only or planning.default_goals(lock))
-    planning.require_no_pending(lock, lock.components if locked else wanted)
+    wanted = required_nodes(lock, options.only or default_goals(lock))
+    require_no_pending(lock, lock.components if locked else wanted)
     plan = substitute(make_plan(lock, isolation, context, options), isolation, context)
     if locked:
         return plan
@@ -134,7 +140,7 @@ def _preview(plan: Plan, locked: bool, isolation: Isolation, context: Context) -
         ],
     )
     try:
-        planning.require_no_pending(plan.lock, plan.lock.components if locked else ())
+        require_no_pending(plan.lock, plan.lock.components if locked else ())
     except TfrecipeError as error:
         error.details["result"] = result
         raise

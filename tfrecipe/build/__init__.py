@@ -1,1 +1,1 @@
-"""Making a lock true in the store: the plan, its execution, and the build kinds."""
+"""Plan the work that a lock needs, and run it to put the lock's results in the store."""

@@ -1,8 +1,8 @@
-"""Finds out which downloads a Bazel build needs, and fetches them ahead of the build."""
+"""Find out which downloads a Bazel build needs, and fetch them ahead of the build."""
 
-from tfrecipe.build import plan as planning
 from tfrecipe.build.isolation import Isolation
 from tfrecipe.build.local_backend import LocalBackend
+from tfrecipe.build.plan import PlanOptions, make_plan
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.machine import require_linux
 from tfrecipe.schema.types import NodeName
@@ -20,15 +20,15 @@ def load_bazel_build(lock: Lock, name: NodeName, isolation: Isolation, context: 
     Only Bazel can say which of the declared downloads a build needs, and what those need in turn.
     """
     require_linux()
-    options = planning.PlanOptions(only=(name,), run_needs=False, fetch_only=True)
-    plan, store = planning.make_plan(lock, isolation, context, options), context.store
+    options = PlanOptions(only=(name,), run_needs=False, fetch_only=True)
+    plan, store = make_plan(lock, isolation, context, options), context.store
     needed = needed_downloads(plan.steps[name].entry.key, store)
     if needed is None or not all(store.download(sha256).is_file() for sha256 in needed):
         LocalBackend(isolation, context).run(plan).raise_on_failure()
 
 
 def declared_downloads(name: str, node: Node, context: Context) -> list[Fetchable]:
-    """List the missing downloads of Bazel's that can be fetched, which are those with a hash."""
+    """List Bazel's missing downloads that have a hash, since only those can be fetched."""
     return [download_of(file, context) for file in missing_declarations(name, node, context) if file.sha256]
 
 

@@ -1,4 +1,4 @@
-"""The whole environment of a build. Nothing of the caller's reaches it."""
+"""Compose the environment variables of a build. None of the caller's variables reaches it."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _FIXED = {
 
 
 def build_variables(workspace: Workspace) -> dict[str, str]:
-    """All but `jobs`, which must not reach anything that is cached."""
+    """Return all of a build's variables except `jobs`, which must not reach anything that is cached."""
     needs, build = workspace.needs, workspace.step.node.build
     assert build
     system = workspace.system_variables()
@@ -57,7 +57,7 @@ def _python_path(workspace: Workspace) -> str:
     sites = [folder for root in others for folder in root.folders(site_folder(python.minor))]
     if not sites:
         return ""
-    # PYTHONPATH alone would leave their .pth files unread.
+    # PYTHONPATH alone would leave the packages' .pth files unread.
     script = workspace.write_tool("site/sitecustomize.py", site_script(sites))
     return ":".join([script.rpartition("/")[0], *sites])
 
@@ -85,7 +85,10 @@ def _crypt_header_variables(workspace: Workspace) -> dict[str, str]:
 
 
 def march_flags(workspace: Workspace) -> list[str]:
-    """For the target's CPU. gcc knows levels such as x86-64-v3 only from version 11 on."""
+    """Return the compiler flags for the target's CPU.
+
+    Levels such as x86-64-v3 are spelled out as flags for a gcc before 11, which does not know them.
+    """
     if not (cpu := workspace.step.inputs.get("target", {}).get("cpu")):
         return []
     gcc = workspace.need("gcc")
@@ -99,13 +102,13 @@ def march_flags(workspace: Workspace) -> list[str]:
 
 
 def _target_variables(workspace: Workspace) -> dict[str, str]:
-    """Made from the key's inputs, so that a build cannot be given a setting that its key lacks."""
+    """Derive the target's variables from the key's inputs, so that no build gets a setting its key lacks."""
     variables: dict[str, str] = {}
     if flags := march_flags(workspace):
         variables |= dict.fromkeys(("CFLAGS", "CXXFLAGS"), " ".join(["-O2", *flags]))
     if capabilities := workspace.step.inputs.get("target", {}).get("compute_capabilities"):
         codes = [capability.replace(".", "") for capability in capabilities]
-        # Machine code for each, and PTX of the newest for cards to come.
+        # Generate machine code for each capability, and PTX of the newest for future GPUs.
         flags = [f"-gencode=arch=compute_{code},code=sm_{code}" for code in codes]
         flags.append(f"-gencode=arch=compute_{codes[-1]},code=compute_{codes[-1]}")
         variables |= {

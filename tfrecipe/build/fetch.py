@@ -1,4 +1,4 @@
-"""Fetches a plan's inputs while its other work runs. One error names every file that cannot be had."""
+"""Fetch a plan's inputs while its other jobs run. One error names every file that cannot be fetched."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,35 +24,40 @@ from tfrecipe.sources.kinds import inputs_of
 def fetch_all(
     inputs: Sequence[Fetchable], context: Context, nodes: Mapping[NodeName, Node] | None = None
 ) -> None:
+    """Fetch the inputs in parallel. An error also lists the unreachable packages and downloads of `nodes`."""
     fetching = FetchJobs(inputs, context, nodes or {})
-    fetching.run(list(fetching.works.values()))
+    fetching.run(list(fetching.jobs.values()))
 
 
 class FetchJobs:
-    """The work of fetching some inputs, and the running of all work that waits for it.
+    """Makes a job for each input to fetch, and runs them together with the jobs that wait for them.
 
     The inputs are those of `nodes`, whose packages and Bazel downloads an error covers too.
     """
 
     def __init__(self, inputs: Sequence[Fetchable], context: Context, nodes: Mapping[NodeName, Node]) -> None:
         self.inputs, self.context, self.nodes = inputs, context, nodes
-        self.works = {
+        self.jobs = {
             wanted.id: Job(lane=scheduler.FETCH, run=partial(self._fetch, wanted)) for wanted in inputs
         }
         self.failed: set[str] = set()
 
-    def _fetch(self, wanted: Fetchable, jobs: int) -> None:
+    def _fetch(self, wanted: Fetchable, share: int) -> None:
         try:
             wanted.fetch(self.context)
         except TfrecipeError:
             self.failed.add(wanted.id)
             raise
 
-    def run(self, works: Sequence[Job], first: Callable[[], object] = lambda: None) -> None:
+    def run(self, jobs: Sequence[Job], first: Callable[[], object] = lambda: None) -> None:
+        """Check for files that must be fetched by hand, call `first`, and run the jobs.
+
+        If a fetch fails, the other inputs are probed so that the error lists all that are unreachable.
+        """
         try:
             _refuse_missing_manual_files(self.inputs, self.context)
             first()
-            _run(works, self.context)
+            _run(jobs, self.context)
         except FetchError as error:
             if error.code in ("fetch-failed", "offline", "hash-mismatch"):
                 others = [wanted for wanted in self.inputs if wanted.id not in self.failed]
@@ -64,7 +69,7 @@ class FetchJobs:
             raise
 
     def _unreachable_packages(self, context: Context) -> Iterator[str]:
-        """Name the missing packages of each registry that fails. One file's fate stands for them all."""
+        """Name the missing packages of each registry that fails. Only one file per registry is probed."""
         for registry, kinds in (("the conda channel", CondaPin), ("the PyPI index", PypiPin | SdistPin)):
             nodes = [n for n in self.nodes.values() if isinstance(n.source, kinds) and not n.pending]
             files = [
@@ -78,7 +83,7 @@ class FetchJobs:
 
     def _add_bazel_downloads(self, error: FetchError, context: Context) -> None:
         for name, node in self.nodes.items():
-            # A build that got as far as asking Bazel has listed its own.
+            # A build that got as far as asking Bazel has listed its missing downloads already.
             if not uses_bazel(node) or (NEEDED in error.details and error.details.get("component") == name):
                 continue
             try:
@@ -100,7 +105,7 @@ def _registry_fails(file: Download, context: Context) -> bool:
         return True
 
 
-def _run(works: Sequence[Job], context: Context) -> None:
+def _run(jobs: Sequence[Job], context: Context) -> None:
     def on_interrupt() -> None:
         context.network.cancelled.set()
         context.store.interrupted.set()
@@ -112,7 +117,7 @@ def _run(works: Sequence[Job], context: Context) -> None:
             context.reporter.warn(f"{cause.rstrip('.')}. Waiting for the running builds, to keep them.")
 
     cores = context.settings.jobs or machine.usable_cores()
-    failures = Scheduler(works, cores, machine.usable_memory()).run(on_failure, on_interrupt)
+    failures = Scheduler(jobs, cores, machine.usable_memory()).run(on_failure, on_interrupt)
     if failures:
         first = failures[0]
         if isinstance(first, TfrecipeError):
@@ -121,14 +126,14 @@ def _run(works: Sequence[Job], context: Context) -> None:
 
 
 def _unreachable(inputs: Sequence[Fetchable], context: Context) -> list[str]:
-    """A paragraph for each missing input whose every source fails one quick look."""
+    """Return a paragraph for each missing input whose every URL fails a quick probe."""
     missing = [wanted for wanted in inputs if not wanted.is_fetched(context.store)]
     with ThreadPoolExecutor(16) as pool:
         return list(filter(None, pool.map(lambda wanted: wanted.why_unreachable(context), missing)))
 
 
 def _refuse_missing_manual_files(inputs: Sequence[Fetchable], context: Context) -> None:
-    """Before any download, since fetching these takes a person."""
+    """Fail before any download starts if a file is missing that a person must fetch by hand."""
     manual = [wanted for wanted in inputs if isinstance(wanted, Download) and wanted.manual]
     if found := _unreachable(manual, context):
         others = _unreachable([wanted for wanted in inputs if wanted not in manual], context)

@@ -1,4 +1,4 @@
-"""Picks, from the output of a failed build, the line that says what went wrong first."""
+"""Pick, from the output of a failed build, the line that says what went wrong first."""
 
 import re
 from functools import cache
@@ -29,11 +29,12 @@ class FirstError:
 
     @property
     def line(self) -> str | None:
-        """The first error so far, or None if no line looked like one."""
+        """Return the first error so far, or None if no line looked like an error."""
         found = self._cause or self._report
         return found and found.strip()[:_QUOTED]
 
     def read(self, line: str) -> None:
+        """Take the next line of output into account."""
         if self._settled:
             return
         if "\x1b" in line:

@@ -1,4 +1,4 @@
-"""Inspects the wheels of a build before they are published."""
+"""Inspect a build's wheels before they are published to the store."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,10 @@ from tfrecipe.reporter import Reporter
 
 
 def refuse_unfit_wheels(result: Path, node: Node, lock: Lock, aside: Path, reporter: Reporter) -> None:
-    """A refused result is moved to `aside`: it may have taken hours."""
+    """Raise `BuildError` if a wheel is damaged or breaks a rule about what was built.
+
+    A refused result is moved to `aside` rather than deleted, because it may have taken hours.
+    """
     remove_tree(aside)
     try:
         wheels = [inspect_file(path) for path in sorted([*result.glob("*.whl"), *result.glob("dist/*.whl")])]

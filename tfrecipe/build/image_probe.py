@@ -1,4 +1,4 @@
-"""`host = true` in a recipe with an image: the component is looked for inside that image."""
+"""Look for a `host = true` component inside the recipe's system image."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _HINT = "Correct `version` or `prefix`, or give the component a source in place 
 
 
 def probe_image(workspace: Workspace, destination: Path) -> None:
-    """Write where the component is, and its version."""
+    """Find the component in the image, and write its prefix and version into `destination`."""
     step = workspace.step
     pin = step.node.source
     assert isinstance(pin, HostPin)
@@ -25,7 +25,7 @@ def probe_image(workspace: Workspace, destination: Path) -> None:
     prefixes = [pin.prefix] if pin.prefix else probe.prefixes
     path = ":".join(f"{prefix}/bin" for prefix in prefixes)
     search = path if pin.prefix else ":".join(filter(None, [workspace.system_variables()["PATH"], path]))
-    # Each try prints the prefix, and then what holds the version.
+    # Each attempt prints the prefix, and then the text that holds the version.
     tries = [
         f"program=$(PATH={shlex.quote(search)} command -v {shlex.quote(program)}) && "
         f'{{ echo "${{program%/*/*}}"; "$program" {shlex.join(probe.arguments)} || true; exit; }}'
@@ -44,17 +44,18 @@ def probe_image(workspace: Workspace, destination: Path) -> None:
         job, [*BASH, "-c", "\n".join([*tries, "exit 1"])], lines.append, workspace.context.store.interrupted
     )
     remove_tree(workspace.folder)
-    said = b"\n".join(lines).decode(errors="replace")
+    output = b"\n".join(lines).decode(errors="replace")
     if status:
-        raise MachineError("host-missing", f"{step.name} is not in the system image. {said}".strip(), _HINT)
-    prefix, _, text = said.partition("\n")
+        raise MachineError("host-missing", f"{step.name} is not in the system image. {output}".strip(), _HINT)
+    prefix, _, text = output.partition("\n")
     parts = [re.search(rf"#\s*define\s+{macro}\s+(\d+)", text) for macro in probe.macros]
-    told = re.search(probe.pattern, text) if not parts else None
-    version = told["version"] if told else ".".join(part[1] for part in parts if part)
+    match = re.search(probe.pattern, text) if not parts else None
+    version = match["version"] if match else ".".join(part[1] for part in parts if part)
     (destination / FOUND).write_text(json.dumps({"prefix": pin.prefix or prefix or "/", "version": version}))
 
 
 def check_image_component(name: str, pin: HostPin, folder: Path) -> None:
+    """Raise `MachineError` if the version that `probe_image` recorded is not the wanted version."""
     version = json.loads((folder / FOUND).read_bytes())["version"]
     if pin.wanted and not versions.matches(version, pin.wanted):
         message = (

@@ -1,4 +1,4 @@
-"""Finds out which isolation builds can have on this machine."""
+"""Find out which isolation builds can have on this machine."""
 
 import shutil
 from functools import cached_property
@@ -24,22 +24,28 @@ _ADMINISTRATOR = (
 
 
 class Isolation:
-    """Nothing is probed or fetched until a build is found to be missing."""
+    """Chooses the sandbox for builds. Nothing is probed or fetched until a build is found to be missing."""
 
     def __init__(self, context: Context, may_fetch: bool = True) -> None:
         self.context = context
         self.may_fetch = may_fetch
-        # Other machines, as keys name them, whose results are taken before this one's.
+        # The host facts of other machines. Their existing results are preferred to this machine's.
         self.elsewhere: list[dict[str, str]] = []
         self._bwrap: Path | None = None
         self._obstacle: str | None = None
 
     @property
     def bwrap(self) -> Path | None:
+        """Return the path of a working bubblewrap, or None if builds run without isolation."""
         return self._bwrap if self.kind == HOST else None
 
     @cached_property
     def kind(self) -> str:
+        """Return `HOST` if bubblewrap works here, and otherwise `NONE`.
+
+        If PATH has no working bubblewrap, the pinned copy is fetched and tried. With `sandbox = "required"`,
+        a failure raises.
+        """
         if self.context.settings.sandbox == "off":
             return NONE
         if self._host_bwrap_works():
@@ -61,7 +67,7 @@ class Isolation:
 
     @cached_property
     def image_runner(self) -> Path:
-        """bwrap, or else the site's Apptainer. An image is never built on without one."""
+        """Return bubblewrap, or else the site's Apptainer. A build inside an image fails without either."""
         setting = self.context.settings.sandbox
         try:
             if setting != "apptainer" and self.bwrap:
@@ -77,6 +83,7 @@ class Isolation:
         )
 
     def warn_if_forced(self) -> None:
+        """Warn if builds run without isolation because no sandbox works here."""
         if self.kind == NONE and self._obstacle:
             self.context.reporter.warn(
                 f"builds cannot be isolated here ({self._obstacle}), so they run with isolation 'none': "
@@ -85,13 +92,14 @@ class Isolation:
             )
 
     def helper_inputs(self) -> list[Fetchable]:
-        """What must be fetched for builds to be isolated."""
+        """List what must be fetched for builds to be isolated."""
         if self.context.settings.sandbox == "off" or self._host_bwrap_works():
             return []
         return self.helper_downloads
 
     @property
     def helper_downloads(self) -> list[Fetchable]:
+        """List the conda packages of the pinned bubblewrap."""
         return [conda_download(file, self.context.settings) for file in self._helper_files]
 
     def _host_bwrap_works(self) -> bool:
@@ -113,10 +121,10 @@ class Isolation:
         )
 
     def _helper(self) -> Path:
-        def install(draft: StagingDir) -> None:
+        def install(staging: StagingDir) -> None:
             for file in self.helper_downloads:
                 file.fetch(self.context)
-            install_conda(self._helper_files, draft.path, DEPS, self.context.store)
+            install_conda(self._helper_files, staging.path, DEPS, self.context.store)
 
         self.context.store.make(self._helper_entry, install, {})
         return self._helper_entry.path / "bin/bwrap"

@@ -1,4 +1,4 @@
-"""The local backend: it turns a plan's steps into jobs, and hands them to the scheduler."""
+"""Run a plan on this machine, by turning its steps into jobs for the scheduler."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -55,7 +55,7 @@ class LocalBackend:
 
 
 class _Executor:
-    """One run of a plan. `statuses` says how far each step came, also after an error."""
+    """Runs a plan once. `statuses` says how far each step came, even after an error."""
 
     def __init__(self, plan: Plan, isolation: Isolation, profile: Profile, context: Context) -> None:
         self.plan, self.isolation, self.profile, self.context = plan, isolation, profile, context
@@ -65,7 +65,7 @@ class _Executor:
     def run(self) -> None:
         missing, rebuilds = self.plan.missing, self.plan.rebuilds
         if (missing or rebuilds) and not self.plan.options.fetch_only:
-            # Imported only when there is work, to keep a run without any quick.
+            # Imported only when there is work, so that a run with nothing to do stays fast.
             from tfrecipe.build.preflight import require_resources
 
             require_resources(self.plan, self.context)
@@ -78,32 +78,32 @@ class _Executor:
         nodes = {step.name: step.node for step in (*missing, *rebuilds)}
         fetching = FetchJobs(list(missing_inputs(nodes.values(), self.context)), self.context, nodes)
         try:
-            fetching.run(self._works(fetching.works), first=self._settle_isolation)
+            fetching.run(self._make_jobs(fetching.jobs), first=self._settle_isolation)
         finally:
             for step in missing if fetching.failed else ():
                 if any(wanted.id in fetching.failed for wanted in inputs_of(step.node, self.context)):
                     self.statuses[step.name] = Status.FAILED
-            self._remember()
+            self._record_in_profile()
 
     def _settle_isolation(self) -> None:
-        """Before any download, since without a runner none would be of use."""
+        """Check the sandbox before any download, since the downloads are useless if no build can run."""
         isolations = {step.isolation for step in (*self.plan.missing, *self.plan.rebuilds)}
         if IMAGE in isolations:
             _ = self.isolation.image_runner
         elif isolations - {None}:
             self.isolation.warn_if_forced()
 
-    def _works(self, fetches: dict[str, Job]) -> list[Job]:
+    def _make_jobs(self, fetches: dict[str, Job]) -> list[Job]:
         trials: list[Job] = []
-        making: dict[Step, Job] = {}
+        job_of: dict[Step, Job] = {}
 
         def fetches_of(step: Step) -> list[Job]:
             return [
                 fetches[wanted.id] for wanted in inputs_of(step.node, self.context) if wanted.id in fetches
             ]
 
-        def work(step: Step, run: Callable[[Step, int], None], after: Iterable[Step]) -> Job:
-            waits = [*fetches_of(step), *(making[other] for other in after if other in making)]
+        def job_for(step: Step, run: Callable[[Step, int], None], after: Iterable[Step]) -> Job:
+            waits = [*fetches_of(step), *(job_of[other] for other in after if other in job_of)]
             guarded = partial(self._guarded, run, step)
             if not (build := step.node.build):
                 return Job(lane=scheduler.UNPACK, run=guarded, after=waits)
@@ -117,13 +117,13 @@ class _Executor:
             )
 
         for step in self.plan.missing:
-            if step.node.build and step.node.patches and any(need in making for need in step.build_inputs):
+            if step.node.build and step.node.patches and any(need in job_of for need in step.build_inputs):
                 trial = partial(self._guarded, self._try_patches, step)
                 trials.append(Job(lane=scheduler.UNPACK, run=trial, after=fetches_of(step)))
             only_loads = self.plan.options.fetch_only and step.name in self.plan.goals
-            making[step] = work(step, self._load if only_loads else self._make, step.build_inputs)
-        again = [work(step, self._rebuild, (step, *step.build_inputs)) for step in self.plan.rebuilds]
-        return [*fetches.values(), *trials, *making.values(), *again]
+            job_of[step] = job_for(step, self._load if only_loads else self._make, step.build_inputs)
+        rebuild = [job_for(step, self._rebuild, (step, *step.build_inputs)) for step in self.plan.rebuilds]
+        return [*fetches.values(), *trials, *job_of.values(), *rebuild]
 
     def _guarded(self, run: Callable[[Step, int], None], step: Step, jobs: int) -> None:
         try:
@@ -136,7 +136,7 @@ class _Executor:
             raise
 
     def _try_patches(self, step: Step, jobs: int) -> None:
-        """A patch that does not fit should not have to wait for the toolchain to say so."""
+        """Apply the patches to a scratch copy, so that a bad patch fails before the toolchain is ready."""
         with scratch_copy(step.name, step.node, self.context):
             pass
 
@@ -144,20 +144,20 @@ class _Executor:
         self._build("load", step, None, jobs)
 
     def _make(self, step: Step, jobs: int) -> None:
-        def fill(draft: StagingDir) -> None:
+        def fill(staging: StagingDir) -> None:
             if step.node.build:
-                if openings := self._build("build", step, draft.path, jobs).openings:
+                if openings := self._build("build", step, staging.path, jobs).openings:
                     record["openings"] = openings
-                self._inspect(step, draft.path)
+                self._inspect(step, staging.path)
                 return
             if step.isolation:
-                probe_image(self._workspace(step), draft.path)
+                probe_image(self._workspace(step), staging.path)
                 return
             if step.node.role in NVIDIA_ROLES and isinstance(step.node.source, FilePin):
                 self.context.reporter.note(_NVIDIA_TERMS.format(step.node.source.filename))
             with self.context.reporter.task("unpack", step.name):
                 needs = {str(need.name): need.entry for need in step.build_inputs}
-                unpack_source(UnpackTarget(draft, step.name, step.node, needs), self.context)
+                unpack_source(UnpackTarget(staging, step.name, step.node, needs), self.context)
 
         record: dict[str, object] = {"inputs": step.inputs, "isolation": step.isolation}
         was_made = self.context.store.make(step.entry, fill, record)
@@ -185,9 +185,9 @@ class _Executor:
         self.statuses[step.name] = Status.BUILT
 
     def _build(self, verb: str, step: Step, destination: Path | None, jobs: int) -> Workspace:
-        again = verb == "rebuild"
+        rebuild = verb == "rebuild"
         # A warm Bazel would not ask for the downloads that it has unpacked before.
-        workspace = self._workspace(step, fresh_state=again or destination is None)
+        workspace = self._workspace(step, fresh_state=rebuild or destination is None)
         workspace.may_open &= step not in self.plan.rebuilds
         log = self.context.store.log(step.entry)
         log = log if verb == "build" else log.with_suffix(f".{verb}.log")
@@ -200,7 +200,7 @@ class _Executor:
         runner = self.isolation.image_runner if step.isolation == IMAGE else self.isolation.bwrap
         return Workspace(step, self.plan.lock, runner, self.context, fresh_state)
 
-    def _remember(self) -> None:
+    def _record_in_profile(self) -> None:
         done = [step for step in self.plan.steps.values() if self.statuses[step.name].has_result]
         for step in done:
             if step.node.build and self.statuses[step.name] is Status.REUSED:

@@ -1,4 +1,4 @@
-"""The interface of a backend, which carries out a plan, and the outcomes that it returns."""
+"""Define the interface of a backend, which carries out a plan, and the outcomes that it returns."""
 
 import enum
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from tfrecipe.schema.types import NodeName
 
 
 class Status(enum.StrEnum):
-    """How far a step has come. The values appear in the JSON output of `realize`."""
+    """Says how far a step has come. The values appear in the JSON output of `realize`."""
 
     BUILT = "built"
     REUSED = "reused"
@@ -31,7 +31,7 @@ class Status(enum.StrEnum):
 
 @attrs.frozen
 class Difference:
-    """The files in which a rebuild differs from the first build, and where the rebuild was kept."""
+    """Names the files in which a rebuild differs from the first build, and where the rebuild was kept."""
 
     files: list[str]
     second_build: Path
@@ -39,7 +39,7 @@ class Difference:
 
 @attrs.frozen(kw_only=True)
 class Outcomes:
-    """What became of each step of a plan.
+    """Records what became of each step of a plan.
 
     `plan` can differ from the one that the backend was given, because a Slurm node can decide a key.
     """
@@ -65,7 +65,7 @@ class Outcomes:
 
 
 class Backend(Protocol):
-    """A place where builds run: this machine, or a Slurm cluster."""
+    """Runs builds in one place: this machine, or a Slurm cluster."""
 
     @property
     def isolation(self) -> Isolation:

@@ -1,4 +1,4 @@
-"""Plans the work that a lock calls for in one store: a step per node, each with its key."""
+"""Plan the work that a lock needs in one store: a step per node, each with its key."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
@@ -23,7 +23,7 @@ from tfrecipe.store.store import Entry
 
 @attrs.frozen(kw_only=True, eq=False)
 class Step:
-    """One node of a lock, with the inputs that decide its result and the store entry that will hold it."""
+    """Joins a node to the inputs that decide its result and the store entry that will hold the result."""
 
     name: NodeName
     node: Node
@@ -47,7 +47,7 @@ class Step:
 
 @attrs.frozen(kw_only=True)
 class PlanOptions:
-    """The choices that shape a plan."""
+    """Holds the choices that shape a plan."""
 
     # The goals. Without any, they are the environment and every component that no build needs.
     only: tuple[NodeName, ...] = ()
@@ -63,7 +63,7 @@ class PlanOptions:
 
 @attrs.frozen(kw_only=True)
 class Plan:
-    """The steps of a lock, and which of them must run. A plan never changes; a backend returns outcomes."""
+    """Lists a lock's steps, and which of them must run. A plan never changes; a backend returns outcomes."""
 
     lock: Lock
     options: PlanOptions
@@ -96,11 +96,15 @@ def required_nodes(lock: Lock, names: Collection[NodeName]) -> list[NodeName]:
 
 
 def image_of(lock: Lock) -> NodeName | None:
+    """Return the name of the lock's system image, or None if it has no image."""
     return next((name for name, node in lock.components.items() if isinstance(node.source, ImagePin)), None)
 
 
 def _runs_in_image(lock: Lock, name: NodeName) -> bool:
-    """Given an image: builds do, and so does what `host = true` names, unless the environment holds it."""
+    """Tell whether a node would use the lock's image.
+
+    Builds do, and so do host components that are not part of the environment.
+    """
     node = lock.components[name]
     return bool(node.build) or (isinstance(node.source, HostPin) and name not in lock.environment.components)
 
@@ -122,7 +126,7 @@ def make_plan(lock: Lock, isolation: Isolation, context: Context, options: PlanO
                 if (theirs := _step(lock, name, steps, host, probe, context)).entry.exists():
                     steps[name] = step = theirs
                     break
-            # An isolated result serves every machine. Any other serves only one that cannot isolate.
+            # An isolated result serves every machine. Any other serves only a machine with no sandbox.
             if step.isolation == HOST != fallback and not (step.entry.exists() or caches.offers(step.entry)):
                 steps[name] = _step(lock, name, steps, system | {"isolation": fallback}, probe, context)
         return _select_work(lock, steps, goals, options, caches)
@@ -171,7 +175,7 @@ def _step(
     context: Context,
 ) -> Step:
     node = lock.components[name]
-    # `closure_of` puts the image first.
+    # `required_nodes` puts the image first.
     image = next(iter(earlier.values()), None)
     in_image = image is not None and isinstance(image.node.source, ImagePin) and _runs_in_image(lock, name)
     sees = (*([image] if image and in_image else []), *(earlier[need] for need in lock.visible_needs(name)))
@@ -197,13 +201,17 @@ def _step(
 
 
 def require_no_pending(lock: Lock, names: Collection[NodeName]) -> None:
+    """Raise `FetchError` if any of the named nodes has a pending pin."""
     if lines := [f"{name}: {reason}" for name in names for reason in lock.components[name].pending]:
         hint = "Make the file reachable and run `tfrecipe lock`, or give its `sha256` in the recipe."
         raise FetchError("pending", "\n  ".join(["some pins are pending:", *lines]), hint)
 
 
 def missing_inputs(nodes: Collection[Node], context: Context) -> Iterator[Fetchable]:
-    """Each once, and builds' own sources first and the registries' files last, so that faults show early."""
+    """Yield each input of these nodes that the store lacks, once.
+
+    The sources of builds come first and packages from registries last, so that failures show early.
+    """
     seen = set()
     for node in sorted(nodes, key=lambda node: (not node.build, isinstance(node.source, CondaPin | PypiPin))):
         for wanted in () if node.pending else inputs_of(node, context):

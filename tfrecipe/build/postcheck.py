@@ -1,4 +1,4 @@
-"""Holds results to what the lock assumed of them.
+"""Check results against what the lock assumed about them.
 
 `version`, `provides` and `requires` are no part of a key, so this runs on kept results too: correcting
 them in the recipe rebuilds nothing.
@@ -25,7 +25,10 @@ from tfrecipe.versions import matches, numbers
 
 
 def check_version(step: Step) -> None:
-    """NVIDIA gives different releases one file name, so a wrong one is easily pinned."""
+    """Compare the version in a result's headers, or found in the image, with the recipe's.
+
+    NVIDIA gives different releases the same file name, so the wrong file is easily pinned.
+    """
     node = step.node
     if isinstance(node.source, HostPin) and step.isolation:
         check_image_component(step.name, node.source, step.path)
@@ -64,7 +67,7 @@ def _hint(step: Step) -> str:
 
 
 def _users(step: Step, lock: Lock) -> list[str]:
-    """Where a wheel's requirements must be: beside it, or for an sdist in the closures that hold it."""
+    """List the nodes whose closures must meet a wheel's requirements: its own, or the users of an sdist."""
     if is_generated(step.name):
         return [name for name, node in lock.components.items() if step.name in node.needs]
     return [step.name]

@@ -1,4 +1,4 @@
-"""Checks that the disk and the memory suffice for a plan, before any work starts."""
+"""Check that the disk and the memory suffice for a plan, before any work starts."""
 
 from collections.abc import Iterator
 
@@ -14,11 +14,12 @@ from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.kinds import inputs_of
 
-# Asking for the quota can take seconds, which less work than this does not repay.
+# Asking for the quota can take seconds, so it is skipped when there is less than this to unpack.
 _WORTH_A_QUOTA = 50 << 20
 
 
 def require_resources(plan: Plan, context: Context) -> None:
+    """Raise `MachineError` if the plan cannot fit, and warn if it may not. Waived rules are skipped."""
     findings = [
         finding for finding in resource_findings(plan, context) if finding.rule not in plan.lock.waive
     ]
@@ -40,7 +41,7 @@ def warn_of_full_disk(plan: Plan, context: Context) -> None:
 
 
 def resource_findings(plan: Plan, context: Context) -> Iterator[Finding]:
-    """Sizes are those that the lock records, so this touches no network."""
+    """Yield the plan's disk and memory problems. Sizes come from the lock, so this uses no network."""
     steps = [*plan.missing, *plan.rebuilds]
     if not steps:
         return
@@ -49,13 +50,14 @@ def resource_findings(plan: Plan, context: Context) -> Iterator[Finding]:
     # A package that is in the store may be unpacked there already, for another component.
     archives = [node for node in nodes if not isinstance(node.source, CondaPin | PypiPin)]
     unpacked = {
-        one.id: one for one in (*missing, *(one for node in archives for one in inputs_of(node, context)))
+        item.id: item
+        for item in (*missing, *(item for node in archives for item in inputs_of(node, context)))
     }
     builds = {step.name: step.node.build for step in steps if step.node.build}
     demand = resources.ResourceEstimate(
-        download=sum(one.size or 0 for one in missing),
-        unpack=sum(one.size or 0 for one in unpacked.values()),
-        unsized=sum(one.size is None for one in unpacked.values()),
+        download=sum(item.size or 0 for item in missing),
+        unpack=sum(item.size or 0 for item in unpacked.values()),
+        unsized=sum(item.size is None for item in unpacked.values()),
         results=len(steps),
         job_memory={
             name: (build.job_memory_mb or BUILDERS[build.kind].job_memory_mb) << 20

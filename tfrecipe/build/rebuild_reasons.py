@@ -1,4 +1,4 @@
-"""Why a step must be done: which of its inputs differ from those of its last result."""
+"""Explain why a step must run, by comparing its inputs with those of its last result."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,6 +9,7 @@ from tfrecipe.lockfile.keys import Inputs
 
 
 def reasons_for(step: Step, last: Inputs | None) -> list[str]:
+    """Return a phrase for each input that differs from `last`, or say that the result is new or gone."""
     if last is None:
         return ["not made before"]
     return list(_changes(step, last)) or ["its result is no longer in the store"]

@@ -1,4 +1,4 @@
-"""Names the files in which two builds of one node differ."""
+"""Name the files in which two builds of one node differ."""
 
 import zipfile
 from contextlib import suppress
@@ -9,6 +9,10 @@ from tfrecipe.store.store import Entry
 
 
 def differences(entry: Entry, other: Path, manifest: Manifest) -> list[str]:
+    """Compare a store entry with a second build, and return a line for each file that differs.
+
+    For a zip file such as a wheel, the line also names the members that differ.
+    """
     lines = []
     for name in sorted(entry.manifest.keys() | manifest.keys()):
         if name not in manifest:

@@ -1,4 +1,4 @@
-"""Runs one build: a workspace, its builder, a kept log."""
+"""Run one build in its workspace, and keep its log."""
 
 import os
 import shutil
@@ -20,9 +20,9 @@ from tfrecipe.store.store import StagingDir
 
 
 def run_build(workspace: Workspace, destination: Path | None, log: Path, jobs: int, task: Task) -> None:
-    """Move the result to `destination`, an empty folder; with None, only fetch what the build would.
+    """Build a step and move the result to `destination`, an empty directory.
 
-    After a failure the workspace stays.
+    With None, only fetch what the build would download. After a failure the workspace is kept.
     """
     step, context = workspace.step, workspace.context
     assert step.node.build
@@ -56,9 +56,12 @@ def _take_result(workspace: Workspace, destination: Path) -> None:
 
 
 def _warn_of_mistakes(workspace: Workspace) -> None:
-    """Links and scripts only: a compiled file often names its source in nothing but its debugging data."""
+    """Warn if the result is empty, or refers to the build's temporary directories.
+
+    Only links and scripts are searched: a compiled file often names its source just in its debugging data.
+    """
     name, warn = workspace.step.name, workspace.context.reporter.warn
-    passing = [os.fsencode(place.seen_at) for place in (workspace.src, workspace.tools, workspace.state)]
+    temporary = [os.fsencode(place.seen_at) for place in (workspace.src, workspace.tools, workspace.state)]
     is_empty = True
     for file, entry in walk(workspace.out.path):
         is_empty, text = False, b""
@@ -69,7 +72,7 @@ def _warn_of_mistakes(workspace: Workspace) -> None:
         elif entry.is_file() and entry.stat().st_mode & stat.S_IXUSR:
             with open(entry.path, "rb") as program:
                 text = program.read(CHUNK) if program.read(2) == b"#!" else b""
-        if any(place in text for place in passing):
+        if any(place in text for place in temporary):
             warn(f"{name}: {file} refers to the build's own folder, now gone; copy what it needs to $out")
             return
     if is_empty:

@@ -1,4 +1,4 @@
-"""Runs work in threads as soon as what it waits for is done, within the cores and memory at hand."""
+"""Run jobs in threads as soon as their dependencies are done, within the available cores and memory."""
 
 import heapq
 import queue
@@ -17,7 +17,11 @@ _FETCHES_AT_ONCE = 6
 
 @attrs.define(kw_only=True, eq=False)
 class Job:
-    """`run` is given its share of the cores. Only builds have one; other work has lanes of its own."""
+    """Describes one unit of work, which starts when the jobs in `after` have succeeded.
+
+    `run` is called with the job's share of the cores. Only builds share the cores; fetching and unpacking
+    have slots of their own.
+    """
 
     lane: str
     run: Callable[[int], object]
@@ -26,30 +30,32 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self, works: Sequence[Job], cores: int, memory: int) -> None:
-        """`works` has each after those it waits for. Earlier ones start first."""
+    """Starts each job when its dependencies are done and its lane has room."""
+
+    def __init__(self, jobs: Sequence[Job], cores: int, memory: int) -> None:
+        """Take jobs that are listed after their dependencies. Earlier jobs start first."""
         self._cores, self._free_cores, self._free_memory = cores, cores, memory
         self._slots = {FETCH: _FETCHES_AT_ONCE, UNPACK: cores}
         self._ready: dict[str, list[tuple[int, Job]]] = {
             lane: [] for lane in (FETCH, UNPACK, BUILD, LONG_BUILD)
         }
-        self._rank = dict(zip(works, count()))
-        self._waiting = {work: len(work.after) for work in works}
+        self._rank = dict(zip(jobs, count()))
+        self._waiting = {job: len(job.after) for job in jobs}
         self._followers: defaultdict[Job, list[Job]] = defaultdict(list)
         # Builds with equally many builds below them can run side by side, so they divide the cores.
         self._depth: dict[Job, int] = {}
-        for work in works:
-            below = max((self._depth[earlier] for earlier in work.after), default=0)
-            self._depth[work] = below + (work.lane not in self._slots)
-            for earlier in work.after:
-                self._followers[earlier].append(work)
-            self._enqueue_if_ready(work)
-        self._peers = Counter((work.lane, self._depth[work]) for work in works)
+        for job in jobs:
+            below = max((self._depth[earlier] for earlier in job.after), default=0)
+            self._depth[job] = below + (job.lane not in self._slots)
+            for earlier in job.after:
+                self._followers[earlier].append(job)
+            self._enqueue_if_ready(job)
+        self._peers = Counter((job.lane, self._depth[job]) for job in jobs)
 
     def run(
         self, on_failure: Callable[[BaseException, bool], None], on_interrupt: Callable[[], None]
     ) -> list[BaseException]:
-        """After a failure nothing new starts, but running builds finish. Returns the failures."""
+        """Run the jobs and return their errors. After a failure no job starts, but running builds finish."""
         failures: list[BaseException] = []
         running: dict[Future[object], tuple[Job, int]] = {}
         finished: queue.SimpleQueue[Future[object]] = queue.SimpleQueue()
@@ -63,10 +69,10 @@ class Scheduler:
                     if not running:
                         return failures
                     future = finished.get()
-                    work, jobs = running.pop(future)
-                    self._account(work, jobs, +1)
+                    job, share = running.pop(future)
+                    self._account(job, share, +1)
                     if (error := future.exception()) is None:
-                        self._release_followers(work)
+                        self._release_followers(job)
                     elif not isinstance(error, StoppedError):
                         failures.append(error)
                         on_failure(error, self._free_cores < self._cores)
@@ -77,35 +83,35 @@ class Scheduler:
     def _next(self) -> tuple[Job, int] | None:
         for lane, ready in self._ready.items():
             if ready and (
-                jobs := min(1, self._slots[lane]) if lane in self._slots else self._share(ready[0][1])
+                share := min(1, self._slots[lane]) if lane in self._slots else self._share(ready[0][1])
             ):
-                work = heapq.heappop(ready)[1]
-                self._account(work, jobs, -1)
-                return work, jobs
+                job = heapq.heappop(ready)[1]
+                self._account(job, share, -1)
+                return job, share
         return None
 
-    def _share(self, work: Job) -> int:
-        """The cores for a build that starts now, or 0 if it must wait."""
-        fair = max(1, self._cores // self._peers[work.lane, self._depth[work]])
-        # A share is kept to the end, so a long build waits for its full one.
-        if work.lane == LONG_BUILD and self._free_cores < fair:
+    def _share(self, job: Job) -> int:
+        """Return the number of cores for a build that starts now, or 0 if it must wait."""
+        fair = max(1, self._cores // self._peers[job.lane, self._depth[job]])
+        # A share is kept to the end, so a long build waits for its full share.
+        if job.lane == LONG_BUILD and self._free_cores < fair:
             return 0
-        jobs = min(fair, self._free_cores, max(0, self._free_memory) // max(1, work.job_memory))
-        return jobs or int(self._free_cores == self._cores)
+        share = min(fair, self._free_cores, max(0, self._free_memory) // max(1, job.job_memory))
+        return share or int(self._free_cores == self._cores)
 
-    def _account(self, work: Job, jobs: int, sign: int) -> None:
-        if work.lane in self._slots:
-            self._slots[work.lane] += sign
+    def _account(self, job: Job, share: int, sign: int) -> None:
+        if job.lane in self._slots:
+            self._slots[job.lane] += sign
         else:
-            self._free_cores += sign * jobs
-            self._free_memory += sign * jobs * work.job_memory
+            self._free_cores += sign * share
+            self._free_memory += sign * share * job.job_memory
 
-    def _release_followers(self, work: Job) -> None:
-        self._peers[work.lane, self._depth[work]] -= 1
-        for follower in self._followers[work]:
+    def _release_followers(self, job: Job) -> None:
+        self._peers[job.lane, self._depth[job]] -= 1
+        for follower in self._followers[job]:
             self._waiting[follower] -= 1
             self._enqueue_if_ready(follower)
 
-    def _enqueue_if_ready(self, work: Job) -> None:
-        if not self._waiting[work]:
-            heapq.heappush(self._ready[work.lane], (self._rank[work], work))
+    def _enqueue_if_ready(self, job: Job) -> None:
+        if not self._waiting[job]:
+            heapq.heappush(self._ready[job.lane], (self._rank[job], job))

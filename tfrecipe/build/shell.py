@@ -1,4 +1,4 @@
-"""Runs a builder's scripts in its workspace, into one kept log."""
+"""Run a builder's scripts in its workspace, and write their output to one log."""
 
 import os
 from collections import deque
@@ -16,7 +16,10 @@ _TAIL_LINES, _KEPT_LINES = 30, 20_000
 
 
 class Shell:
-    """A builder may change `variables`. With `fetch_only`, it stops once it has all its downloads."""
+    """Runs scripts for a builder, which may change `variables`.
+
+    With `fetch_only`, the builder must stop once it has all its downloads.
+    """
 
     def __init__(
         self, workspace: Workspace, log: Path, file: BinaryIO, jobs: int, task: Task, fetch_only: bool
@@ -30,18 +33,23 @@ class Shell:
 
     @property
     def output(self) -> str:
-        """The end of what the last script printed."""
+        """Return the end of what the last script printed."""
         return "\n".join(self._lines)
 
     def write_script(self, text: str) -> str:
+        """Save the text as the build's current script, and return its path as the build sees it."""
         return self.workspace.write_tool("build.sh", text + "\n")
 
     def run(self, text: str, timeout: int | None = None) -> None:
+        """Run a bash script, and raise `BuildError` if it fails."""
         if not self.succeeds(text, timeout):
             raise self.failure()
 
     def succeeds(self, text: str, timeout: int | None = None) -> bool:
-        """A script with a time limit is one that may loop, so its output is limited too."""
+        """Run a bash script, and return whether it succeeded.
+
+        A script with a time limit may be stuck in a loop, so the length of its output is limited too.
+        """
         workspace = self.workspace
         script = self.write_script(text)
         job = workspace.job(self.variables | {"jobs": str(self._jobs), "script": script})

@@ -1,4 +1,4 @@
-"""Takes results from binary caches in place of building them."""
+"""Take results from binary caches in place of building them."""
 
 from concurrent.futures import ThreadPoolExecutor
 

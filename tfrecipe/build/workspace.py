@@ -1,4 +1,4 @@
-"""The folder in which one build runs, and how the build sees it and its needs."""
+"""Set up the directory in which one build runs, and the paths at which it sees its dependencies."""
 
 import json
 import os
@@ -36,14 +36,18 @@ _SANDBOX_PLACES = {
 
 @attrs.frozen
 class Place:
-    """A folder at `path`, which the build sees at `seen_at`."""
+    """Pairs a directory's real `path` with `seen_at`, the path at which the build sees it."""
 
     path: Path
     seen_at: str
 
 
 def builds_folder(context: Context) -> Path:
-    """One per user and store, since a store's locks guard it and its `gc` empties it."""
+    """Return the directory that holds the workspaces.
+
+    Under `build_dir` there is one per user and store, because a store's locks guard it and that store's `gc`
+    empties it.
+    """
     if chosen := context.settings.build_dir:
         return chosen / f"tfrecipe-{os.getuid()}-{hash_bytes(os.fsencode(context.store.home))[:6]}"
     return context.store.place("builds")
@@ -73,6 +77,8 @@ def _state_of(folder: Path) -> Path:
 
 
 class Workspace:
+    """Holds one build's directories, and the mounts that show them and its dependencies in the sandbox."""
+
     def __init__(
         self, step: Step, lock: Lock, runner: Path | None, context: Context, fresh_state: bool
     ) -> None:
@@ -87,7 +93,7 @@ class Workspace:
         out = f"{self.deps}/{step.name}"
         self.out = Place(self.folder / "out" if runner else Path(out), out)
         self.needs: list[Root] = []
-        # Whether the build may reach a remote cache, and those that it has, for its record.
+        # Whether the build may reach a remote cache, and the caches that it has reached, for its record.
         self.may_open = not fresh_state
         self.openings: list[dict[str, object]] = []
         self._image = next((need.path for need in step.build_inputs if need.node.role == "system"), None)
@@ -98,6 +104,7 @@ class Workspace:
         return Place(path, _SANDBOX_PLACES[name] if self._runner else str(path))
 
     def prepare(self, with_state: bool) -> None:
+        """Create the directories afresh and make the dependencies visible. Kept state is not cleared."""
         remove_tree(self.folder)
         if with_state and self.state.path == _state_of(self.folder):
             self._adopt_former_state()
@@ -111,16 +118,16 @@ class Workspace:
             if need.node.role == "system":
                 continue
             if isinstance(need.node.source, HostPin):
-                self._show_host(need)
+                self._expose_host(need)
                 continue
-            self.needs.append(Root(need.node, need.path, self._show(need.name, need.entry)))
+            self.needs.append(Root(need.node, need.path, self._expose(need.name, need.entry)))
             if self.lock.python:
                 wheels = installed_wheels_of(need.entry, self.lock.python.minor, self.context.store)
                 for index, wheel in enumerate(wheels):
                     self.needs.append(
-                        Root(Node(), wheel.path, self._show(f"{need.name}@wheel{index}", wheel))
+                        Root(Node(), wheel.path, self._expose(f"{need.name}@wheel{index}", wheel))
                     )
-        self._name_python()
+        self._link_python()
 
     def _adopt_former_state(self) -> None:
         """Rename the state that an older tfrecipe kept for this build, so that it outlives a changed flag."""
@@ -133,35 +140,38 @@ class Workspace:
                 remove_tree(former)
 
     def need(self, role: str) -> Root | None:
+        """Return the dependency that has this role, or None."""
         return next((root for root in self.needs if root.node.role == role), None)
 
     def named(self, name: str) -> Root:
+        """Return the dependency that has this component name."""
         return next(root for root in self.needs if root.seen_at == f"{self.deps}/{name}")
 
     def real_path(self, need: Root) -> str:
-        """Where the build finds a need without following a link."""
+        """Return the path at which the build finds a dependency without following a link."""
         return self._links.get(need.seen_at, need.seen_at) if self._runner else os.path.realpath(need.seen_at)
 
     def system_variables(self) -> dict[str, str]:
+        """Return the image's environment variables, if there is an image, with a default PATH."""
         own = json.loads((self._image / oci.VARIABLES).read_bytes()) if self._image else {}
         return {"PATH": "/usr/bin:/bin", **own}
 
     def write_tool(self, name: str, text: str) -> str:
-        """Give the build a read-only file, and return where it sees it."""
+        """Give the build a read-only file, and return the path at which the build sees it."""
         path = self.tools.path / name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(os.fsencode(text))
         return f"{self.tools.seen_at}/{name}"
 
-    def _show(self, name: str, entry: Entry) -> str:
+    def _expose(self, name: str, entry: Entry) -> str:
         if self._runner:
             self._mounts.append(Mount(entry.path, f"{DEPS}/{name}"))
         else:
             place(entry, StagingDir(Path(self.deps)), name, {DEPS: self.deps})
         return f"{self.deps}/{name}"
 
-    def _show_host(self, need: Step) -> None:
-        """At its own path, because installed programs know where they are."""
+    def _expose_host(self, need: Step) -> None:
+        """Expose a host component at its real path, because installed programs depend on their location."""
         seen_at, found = f"{self.deps}/{need.name}", need.found
         prefix = found.prefix if found else Path(json.loads((need.path / FOUND).read_bytes())["prefix"])
         self._links[seen_at] = str(prefix)
@@ -185,14 +195,14 @@ class Workspace:
                 "host-in-image", message, "Give it a source, or keep it out of the environment."
             )
 
-    def _name_python(self) -> None:
-        """Build scripts call `python`, which an interpreter built from source does not install."""
+    def _link_python(self) -> None:
+        """Add a `python` link if it is missing, as it is for an interpreter that was built from source."""
         python, link = self.need("python"), self.tools.path / "bin/python"
         if python and not link.is_symlink() and not (python.path / "bin/python").exists():
             link.symlink_to(f"{python.seen_at}/bin/python3")
 
     def job(self, variables: dict[str, str]) -> SandboxCommand:
-        """Also saved in the folder, for `tfrecipe debug`."""
+        """Return the command that enters this workspace, and save it there for `tfrecipe debug`."""
         job = self._job(variables)
         (self.folder / "job.json").write_text(json.dumps(unstructure(job)))
         return job
@@ -215,6 +225,6 @@ class Workspace:
 
 
 def saved_command(folder: Path) -> SandboxCommand | None:
-    """The job of the failed build that was kept in `folder`."""
+    """Load the command that enters the failed build kept in `folder`, or return None if there is none."""
     file = folder / "job.json"
     return converter.structure(json.loads(file.read_bytes()), SandboxCommand) if file.is_file() else None

@@ -1,4 +1,4 @@
-"""What is on record about Bazel's downloads: which ones a source declares, and what became of them.
+"""Look up the catalog's records of Bazel's downloads: which ones a source declares, and what became of them.
 
 None of this enters a lock or a key. A mirror is used unasked, because the declared hash still decides.
 A replacement has other bytes, so it is only ever proposed.
@@ -18,7 +18,7 @@ _SHORTEST_COMMIT = 7
 
 @attrs.frozen(kw_only=True)
 class KnownSource:
-    """A source tree whose declarations are listed in the data file `externals/NAME.toml`."""
+    """Identifies a source tree whose declarations are listed in the data file `externals/NAME.toml`."""
 
     name: str
     archives: tuple[Sha256, ...] = ()
@@ -30,6 +30,7 @@ class KnownSource:
     observed_build: str | None = None
 
     def matches(self, pin: Pin | None) -> bool:
+        """Tell whether a pin names this source, by its commit or by an archive's hash."""
         if isinstance(pin, GitPin) and self.commit:
             rev = pin.commit or pin.rev
             return rev in self.revs or (len(rev) >= _SHORTEST_COMMIT and self.commit.startswith(rev))
@@ -38,7 +39,7 @@ class KnownSource:
 
 @attrs.frozen(kw_only=True)
 class KnownDownload:
-    """One file that a source declares. `filename` stands in for URLs that the catalog leaves out."""
+    """Describes a file that a source declares. `filename` stands in for URLs that the catalog leaves out."""
 
     name: str
     urls: tuple[str, ...] = ()
@@ -49,7 +50,7 @@ class KnownDownload:
 
 @attrs.frozen(kw_only=True)
 class Origin:
-    """Where a declared file, known by its hash, can be had today."""
+    """Says where a declared file, known by its hash, can be downloaded today."""
 
     sha256: Sha256
     filename: str
@@ -64,21 +65,25 @@ class Origin:
 
 
 def known_source(pin: Pin | None) -> KnownSource | None:
+    """Return the catalog's record of the source that a pin names, or None."""
     return next((source for source in known_sources() if source.matches(pin)), None)
 
 
 @cache
 def known_sources() -> tuple[KnownSource, ...]:
+    """Load the list of sources whose declarations are on record."""
     return tuple(converter.structure(row, KnownSource) for row in read_data("externals/sources")["source"])
 
 
 @cache
 def known_downloads(source: KnownSource) -> tuple[KnownDownload, ...]:
+    """Load the downloads that a known source declares."""
     rows = read_data(f"externals/{source.name}")["downloads"]
     return tuple(converter.structure(row, KnownDownload) for row in rows)
 
 
 @cache
 def origins() -> dict[Sha256 | None, Origin]:
+    """Load the records of where declared files can be downloaded today, keyed by sha256."""
     rows = [converter.structure(row, Origin) for row in read_data("externals/origins")["origin"]]
     return {origin.sha256: origin for origin in rows}

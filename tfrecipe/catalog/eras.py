@@ -1,4 +1,4 @@
-"""The eras of TensorFlow's build, and which of them a checkout belongs to."""
+"""Describe the eras of TensorFlow's build, and find the era that a checkout belongs to."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -18,6 +18,8 @@ FIRST_UNSUPPORTED = (2, 18)
 
 @attrs.frozen(kw_only=True)
 class Era:
+    """Describes how one era of TensorFlow is configured. The head of `eras.toml` explains the fields."""
+
     name: str
     script: str
     marker: str
@@ -41,7 +43,7 @@ class Era:
 
 @attrs.frozen(kw_only=True)
 class Series:
-    """A group of releases that can switch the same features."""
+    """Groups the releases that can switch the same features."""
 
     versions: tuple[str, ...]
     features: tuple[str, ...]
@@ -50,6 +52,8 @@ class Series:
 
 @attrs.frozen(kw_only=True)
 class Feature:
+    """Says how a feature is switched: by configure's `variables`, or by the Bazel configs `on` and `off`."""
+
     variables: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
     on: str | None = None
@@ -59,6 +63,8 @@ class Feature:
 
 @attrs.frozen(kw_only=True)
 class Eras:
+    """Holds the contents of `eras.toml`. `answers` are the answers to configure that the eras share."""
+
     era: tuple[Era, ...]
     series: tuple[Series, ...]
     features: dict[str, Feature]
@@ -67,12 +73,13 @@ class Eras:
 
 @cache
 def eras() -> Eras:
+    """Load `eras.toml`, once per process."""
     return converter.structure(read_data("eras"), Eras)
 
 
 @attrs.frozen(kw_only=True)
 class Checkout:
-    """Of its era's features, those that configure asks about and those that are Bazel configs."""
+    """Records a source tree's era, and which features configure asks about and which are Bazel configs."""
 
     era_name: str
     asked: tuple[str, ...]
@@ -80,11 +87,12 @@ class Checkout:
 
     @property
     def era(self) -> Era:
+        """Return the catalog's description of the checkout's era."""
         return next(era for era in eras().era if era.name == self.era_name)
 
 
 def read_checkout(root: Path) -> Checkout | None:
-    """None for a tree that is not TensorFlow's."""
+    """Detect a source tree's era and switchable features, or return None if it is not TensorFlow's."""
     for era in eras().era:
         if era.marker in (script := _text(root / era.script)):
             rc_files = "\n".join([script, _text(root / ".bazelrc"), _text(root / "tools/bazel.rc")])
@@ -112,6 +120,7 @@ def _text(file: Path) -> str:
 
 
 def require_buildable(name: str, checkout: Checkout | None, features: Mapping[str, bool]) -> Checkout:
+    """Return the checkout, or raise `InputError` if tfrecipe cannot build it with these features."""
     if checkout is None:
         message = f"the source of {name} has no configure script of TensorFlow's at its top"
         raise InputError("not-tensorflow", message, "Check the source, or use another build kind.")
@@ -151,6 +160,7 @@ def _require_features(
 
 
 def hermetic_error(name: str) -> InputError:
+    """Return the error for a TensorFlow whose build downloads its own CUDA, which is not supported."""
     message = (
         f"{name}: from 2.18 on, TensorFlow's build downloads a CUDA of its own, which tfrecipe cannot pin"
     )

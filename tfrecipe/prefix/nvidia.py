@@ -1,4 +1,4 @@
-"""Turns NVIDIA's runfiles, archives and packages into one classic tree, without their installers."""
+"""Turn NVIDIA's runfiles, archives and packages into the classic toolkit layout, without their installers."""
 
 import os
 import re
@@ -21,13 +21,16 @@ _NOT_TOOLKIT = re.compile(
 
 
 def normalize_nvidia_tree(root: Path, role: str | None) -> None:
-    """Afterwards headers are in `include`, libraries in `lib64`, and `lib` is another name for it."""
+    """Rearrange an NVIDIA component so that headers are in `include` and libraries in `lib64`.
+
+    `lib` becomes a link to `lib64`. A component with any other role is left alone.
+    """
     if role not in NVIDIA_ROLES:
         return
     _open_runfile(root)
-    # Debian packages, less the `usr` that was stripped or with it.
+    # A Debian package keeps its files below `usr`, which unpacking may have stripped already.
     for inner in sorted([*root.glob("usr"), *root.glob("local/cuda-*"), *root.glob("usr/local/cuda-*")])[-1:]:
-        _become(root, inner)
+        _replace_root(root, inner)
     _drop_32_bit_libraries(root)
     for name, classic in (("include", "include"), ("lib", "lib64")):
         for folder in (root / "targets/x86_64-linux" / name, root / name / _MULTIARCH):
@@ -52,8 +55,8 @@ def _open_runfile(root: Path) -> None:
         (tree := temporary_name(root / "toolkit")).mkdir()
         if not unpack(inner, tree, inner.name):
             raise FetchError("bad-archive", f"cannot unpack {inner.name}: it is no makeself archive")
-        _become(root, tree)
-    # Later ones hold a folder per part: two in CUDA 10.1 and 10.2, dozens from 11 on.
+        _replace_root(root, tree)
+    # Later runfiles hold a folder per part: two in CUDA 10.1 and 10.2, dozens from 11 on.
     if (builds := root / "builds").is_dir() and not builds.is_symlink():
         (tree := temporary_name(root / "toolkit")).mkdir()
         for part in sorted(builds.iterdir()):
@@ -63,7 +66,7 @@ def _open_runfile(root: Path) -> None:
                         merge(part / name, tree / name)
         for licence in sorted(root / name for name, entry in walk(root) if entry.name == "EULA.txt")[:1]:
             licence.rename(tree / licence.name)
-        _become(root, tree)
+        _replace_root(root, tree)
 
 
 def _drop_32_bit_libraries(root: Path) -> None:
@@ -80,7 +83,7 @@ def _is_32_bit(path: Path) -> bool:
         return file.read(len(_ELF_32_BIT)) == _ELF_32_BIT
 
 
-def _become(root: Path, inner: Path) -> None:
+def _replace_root(root: Path, inner: Path) -> None:
     if is_inside(inner, root) and inner.is_dir() and not inner.is_symlink():
         aside = inner.rename(temporary_name(root))
         remove_tree(root)
@@ -121,7 +124,7 @@ def _link(path: Path, target: str) -> None:
 
 
 def apply_update(tree: Path, root: Path, role: str | None, name: str) -> None:
-    """Lay a further archive over a component. `tree` is used up."""
+    """Move the files of an unpacked update, `tree`, over the component in `root`."""
     if role in NVIDIA_ROLES:
         normalize_nvidia_tree(tree, role)
         # An update runfile keeps its files some folders down, beside its install script.
@@ -135,7 +138,7 @@ def apply_update(tree: Path, root: Path, role: str | None, name: str) -> None:
     libraries = sorted(tree.glob("lib64/lib*.so.*"), key=lambda path: numbers(path.name.partition(".so.")[2]))
     newer = [path.name for path in libraries if not path.is_symlink()]
     merge(tree, root)
-    # It brings libcublas.so.9.1.181, and leaves pointing libcublas.so.9.1 at it to that script.
+    # An update brings, say, libcublas.so.9.1.181. Repoint libcublas.so.9.1, as its install script would.
     for library in newer if not (root / "lib64").is_symlink() else ():
         for link in (root / "lib64").glob(f"{library.partition('.so.')[0]}.so.*"):
             if link.is_symlink() and library.startswith(f"{link.name}."):
@@ -144,6 +147,7 @@ def apply_update(tree: Path, root: Path, role: str | None, name: str) -> None:
 
 
 def version_in_headers(root: Path, role: str | None) -> str | None:
+    """Read the version of CUDA, cuDNN or NCCL from its headers, or return None if they give none."""
     if role == "cuda":
         number = macros(root / "include/cuda.h", ("CUDA_VERSION",))
         return f"{int(number) // 1000}.{int(number) % 1000 // 10}" if number else None
@@ -153,7 +157,7 @@ def version_in_headers(root: Path, role: str | None) -> str | None:
 
 
 def macros(header: Path, names: tuple[str, ...]) -> str | None:
-    """Their values joined by dots, if the header defines them all."""
+    """Return the values of a header's numeric macros joined by dots, or None unless it defines them all."""
     text = header.read_text(errors="replace") if header.is_file() else ""
     parts = [re.search(rf"#\s*define\s+{name}\s+(\d+)", text) for name in names]
     return ".".join(part[1] for part in parts if part) if all(parts) else None

@@ -1,4 +1,4 @@
-"""What can be known of a Bazel-based build when locking: its settings, and the downloads that lack a hash."""
+"""Check a Bazel build's settings when locking, and pin those of its downloads that lack a hash."""
 
 import difflib
 from collections.abc import Iterator
@@ -28,17 +28,22 @@ from tfrecipe.versions import numbers
 Externals = dict[RepositoryName, ExternalPin]
 
 
-def pin_bazel_build(name: str, component: Component, node: Node, terms: LockState) -> Node:
+def pin_bazel_build(name: str, component: Component, node: Node, state: LockState) -> Node:
+    """Return the node with its `externals` pinned, after checking its settings against its source.
+
+    Downloads that the source declares without a hash are trusted on first use. A node that Bazel does not
+    build is returned unchanged.
+    """
     build = node.build
     if not isinstance(build, BazelBuild | TensorflowBuild):
         return node
     if isinstance(build, TensorflowBuild):
         _check_settings(name, build, node, component)
-    kept = terms.kept(name)
+    kept = state.kept(name)
     unchanged = kept is not None and source_identity(kept) == source_identity(node)
     previous = kept.externals if kept else {}
     stated = {
-        external: _pin_external(entry, previous.get(external), terms)
+        external: _pin_external(entry, previous.get(external), state)
         for external, entry in component.externals.items()
     }
     # What first use pinned earlier, while the recipe gives no hash of its own.
@@ -48,7 +53,7 @@ def pin_bazel_build(name: str, component: Component, node: Node, terms: LockStat
         if pin.declared and not stated.get(external, ExternalPin()).replaces
         if (urls := stated.get(external, ExternalPin()).urls) == pin.urls or pin.sha256
     }
-    found = _surveyed(name, node, unchanged, terms)
+    found = _scan_if_possible(name, node, unchanged, state)
     if found is None:
         # Features that are locked already may have been checked against the source, which knows better.
         is_locked = unchanged and kept is not None and _features(kept) == _features(node)
@@ -59,29 +64,29 @@ def pin_bazel_build(name: str, component: Component, node: Node, terms: LockStat
         eras.require_buildable(name, found.tensorflow, build.features)
     node = attrs.evolve(
         node,
-        externals=dict(sorted((stated | dict(_hashes(found, stated, earlier, previous, terms))).items())),
+        externals=dict(sorted((stated | dict(_hashes(found, stated, earlier, previous, state))).items())),
     )
     rewritten(node, found.declared)
-    _warn_of_near_misses(stated, found, terms)
+    _warn_of_near_misses(stated, found, state)
     return node
 
 
-def _pin_external(entry: External, previous: ExternalPin | None, terms: LockState) -> ExternalPin:
+def _pin_external(entry: External, previous: ExternalPin | None, state: LockState) -> ExternalPin:
     pin = ExternalPin(strip_prefix=entry.strip_prefix, add_prefix=entry.add_prefix)
     if not (entry.git or entry.path):
         return attrs.evolve(pin, urls=entry.urls, sha256=entry.sha256)
     pinner = PINNERS["git" if entry.git else "path"]
-    source = pinner(entry.as_component(), previous.source if previous else None, terms.pinning)
+    source = pinner(entry.as_component(), previous.source if previous else None, state.pinning)
     return attrs.evolve(pin, source=source)
 
 
-def _warn_of_near_misses(stated: Externals, found: WorkspaceScan, terms: LockState) -> None:
+def _warn_of_near_misses(stated: Externals, found: WorkspaceScan, state: LockState) -> None:
     """Warn of likely typos. An unknown name is no error, since a download may declare it in turn."""
     names = {declaration.name for declaration in found.declared}
     for name in sorted(stated.keys() - names):
         for near in difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.7):
             message = f"the source itself declares no download '{name}'; did you mean '{near}'?"
-            terms.pinning.context.reporter.warn(message)
+            state.pinning.context.reporter.warn(message)
 
 
 def _features(node: Node) -> dict[str, bool]:
@@ -110,10 +115,13 @@ def _check_settings(name: str, build: TensorflowBuild, node: Node, component: Co
         )
 
 
-def _surveyed(name: str, node: Node, unchanged: bool, terms: LockState) -> WorkspaceScan | None:
-    """A new source is fetched to be read. One that cannot be is read by the first lock after it has come."""
-    context = terms.pinning.context
-    if terms.pinning.checking or node.pending or (unchanged and not is_source_fetched(node, context)):
+def _scan_if_possible(name: str, node: Node, unchanged: bool, state: LockState) -> WorkspaceScan | None:
+    """Scan the source, fetching it if it is new, or return None if it cannot be read now.
+
+    In that case it is scanned by the first lock after it has been fetched.
+    """
+    context = state.pinning.context
+    if state.pinning.checking or node.pending or (unchanged and not is_source_fetched(node, context)):
         return None
     try:
         return scan_workspace(name, node, context)
@@ -127,7 +135,7 @@ def _surveyed(name: str, node: Node, unchanged: bool, terms: LockState) -> Works
 
 
 def _hashes(
-    found: WorkspaceScan, stated: Externals, earlier: Externals, previous: Externals, terms: LockState
+    found: WorkspaceScan, stated: Externals, earlier: Externals, previous: Externals, state: LockState
 ) -> Iterator[tuple[RepositoryName, ExternalPin]]:
     for declaration in found.declared:
         name = RepositoryName(declaration.name)
@@ -138,19 +146,19 @@ def _hashes(
         if twin != name and stated[twin].replaces and not told_apart:
             continue
         if not declaration.sha256 and not own.replaces:
-            if name in earlier and earlier[name].declared == _public(declaration):
+            if name in earlier and earlier[name].declared == _redacted_urls(declaration):
                 yield name, earlier[name]
-            elif pin := _on_first_use(declaration, own, terms):
+            elif pin := _on_first_use(declaration, own, state):
                 yield name, pin
 
 
-def _public(declaration: Declaration) -> tuple[str, ...]:
+def _redacted_urls(declaration: Declaration) -> tuple[str, ...]:
     return tuple(map(redacted, declaration.urls))
 
 
-def _on_first_use(declaration: Declaration, own: ExternalPin, terms: LockState) -> ExternalPin | None:
-    """None while offline, which says nothing of the URL."""
-    context, pin = terms.pinning.context, attrs.evolve(own, declared=_public(declaration))
+def _on_first_use(declaration: Declaration, own: ExternalPin, state: LockState) -> ExternalPin | None:
+    """Download and pin a file that has no hash. Return None while offline, which says nothing of the URL."""
+    context, pin = state.pinning.context, attrs.evolve(own, declared=_redacted_urls(declaration))
     # The lock of an installed recipe is never written, so the store remembers for it.
     remembered = context.store.place("cache", "first-use") / hash_value(declaration.urls)
     is_installed = is_installed_copy(context.recipe_file)

@@ -1,4 +1,4 @@
-"""The table of build kinds. Each runs a build's settings through a Shell."""
+"""Map each build kind to its builder, which runs the build's settings through a `Shell`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +11,11 @@ from tfrecipe.build.shell import Shell
 
 @attrs.frozen(kw_only=True)
 class Builder:
+    """Holds the function that runs a build kind, and the memory that each parallel job needs by default."""
+
     run: Callable[[Any, Shell], None]
     job_memory_mb: int
-    # It keeps state between builds, and is expected to run for long.
+    # The build keeps state between builds, and is expected to run for long.
     incremental: bool = False
 
 

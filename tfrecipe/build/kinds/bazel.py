@@ -1,4 +1,4 @@
-"""The `bazel` kind: `bazel build` of some targets, offline, with state that is kept between builds."""
+"""Implement the `bazel` build kind, which builds targets offline and keeps Bazel's state between builds."""
 
 import shlex
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from tfrecipe.sources.bazel.externals import Externals
 from tfrecipe.sources.bazel.needed_downloads import remember_needed
 from tfrecipe.versions import matches, numbers
 
-# Bazel gives each action its own.
+# These are not passed on to actions, to which Bazel gives directories of their own.
 _NOT_FOR_ACTIONS = ("TMPDIR", "out")
 _CACHE, _RULES_LOG, _REPLACEMENTS = "repository-cache", "workspace-rules.log", "repositories"
 _PROGRAMS = [
@@ -46,6 +46,7 @@ collect() {
 
 
 def run(build: BazelBuild, shell: Shell) -> None:
+    """Build the recipe's targets, and copy its outputs to $out."""
     Bazel(shell).build(build.targets, build.flags, build.outputs)
 
 
@@ -56,12 +57,14 @@ def traits_of(version: tuple[int, ...]) -> dict[str, bool]:
 
 
 class Bazel:
+    """Runs the build's Bazel with the flags that its version needs, and supplies its downloads."""
+
     def __init__(self, shell: Shell) -> None:
         self.shell, self.workspace = shell, (workspace := shell.workspace)
         root = workspace.need("bazel")
         assert root
         self.root = root
-        # Of one whose version the recipe does not state, the newest spellings are the best guess.
+        # If the recipe states no version, a recent Bazel's flags are the best guess.
         self.version = numbers(root.node.version or "") or (6,)
         self._has = traits_of(self.version)
         self._require("offline", "build without a network")
@@ -84,10 +87,14 @@ class Bazel:
 
     @property
     def program(self) -> str:
-        """The binary itself: its wrappers split arguments at spaces, or write to their own folder."""
+        """Return the real binary's path.
+
+        Its wrappers split arguments at spaces, or write beside themselves.
+        """
         return f"{self.root.seen_at}/{_program(self.root)}"
 
     def startup(self) -> list[str]:
+        """Return the program and its startup options, which go before the command."""
         state = self.workspace.state.seen_at
         # Batch mode leaves no server behind.
         words = [self.program, "--batch", f"--output_user_root={state}/user", f"--output_base={state}/output"]
@@ -104,7 +111,7 @@ class Bazel:
         """Fetch what the targets need, build them, copy `outputs` to $out and run `then`."""
         startup = self.startup()
         if self._has["ignores_tools_rc"] and (self.workspace.src.path / "tools/bazel.rc").is_file():
-            startup.append("--bazelrc=tools/bazel.rc")  # which it no longer reads unasked
+            startup.append("--bazelrc=tools/bazel.rc")  # this Bazel no longer reads it by default
         if self._has["exec_drops_variables"]:
             map_variables_to_platforms(self.workspace, self._action_variables())
         options = [*self._flags(), *(expand_deps(flag, self.workspace.deps) for flag in flags)]
@@ -147,12 +154,12 @@ class Bazel:
         return [f"{folder}/{output}" for folder in folders]
 
     def _load(self, loading: str) -> None:
-        """The fetch phase: Bazel only loads, and is given what it found missing until all is there."""
+        """Let Bazel load without compiling, and supply what it finds missing until nothing is."""
         while not self._attempt(loading):
             pass
 
     def _attempt(self, script: str) -> bool:
-        """False if it failed for want of downloads, which have now been supplied."""
+        """Run a script, and return False if it failed for lack of downloads that have now been supplied."""
         log = self.workspace.state.path / _RULES_LOG
         log.unlink(missing_ok=True)
         if self.shell.succeeds(script):
@@ -200,7 +207,7 @@ class Bazel:
         return flags
 
     def _removal(self, output: str) -> str:
-        """A file that only an earlier build made must not pass for an output of this one."""
+        """Return shell code that deletes an earlier build's output, so that it cannot pass for a new one."""
         # Not through the workspace's links to these folders, which Bazel has yet to make.
         inner = output.removeprefix("bazel-genfiles/")
         places = [f"bazel-out/*/{folder}/{inner}" for folder in ("bin", "genfiles")]
@@ -213,7 +220,7 @@ class Bazel:
 
 
 def _glob(pattern: str) -> str:
-    """For bash, with `*` as the only special character."""
+    """Quote a pattern for bash, leaving `*` as the only special character."""
     return "*".join(shlex.quote(part) if part else "" for part in pattern.split("*"))
 
 

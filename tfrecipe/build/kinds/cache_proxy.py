@@ -1,7 +1,7 @@
-"""Stands between a build and Bazel's remote cache, so that the sandbox needs no network and no credential.
+"""Proxy Bazel's remote cache for a build, so that the sandbox needs no network and no credential.
 
-It passes on only requests for the cache's two kinds of file, and only within one space. To Bazel, a cache
-that is in trouble looks like an empty one.
+The proxy passes on only requests for action results (`ac`) and file contents (`cas`), and only within the
+build's own directory of the cache, its `space`. To Bazel, a cache that fails looks like an empty cache.
 """
 
 import os
@@ -22,24 +22,27 @@ from tfrecipe.digest import hash_bytes
 from tfrecipe.files import CHUNK
 from tfrecipe.net.http import HttpClient, TransferError
 
-# The oldest Bazels name no kind.
+# The oldest Bazels put neither `ac` nor `cas` in the path.
 _FILE = re.compile(r"/+(?:(ac|cas)/)?([0-9a-f]{40}|[0-9a-f]{64})")
 # A bucket that may not be listed answers 403 for a file that it lacks.
 _MISSES = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
 _READ_ONLY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED)
 # A build takes hours, so a cache that failed is tried again, but seldom enough to cost it little.
-_REST_SECONDS = 300
+_BACKOFF_SECONDS = 300
 
 
-class Relay:
+class CacheProxy:
+    """Forwards one build's cache requests to the remote cache, and counts the hits and uploads."""
+
     def __init__(self, url: str, space: str, upload: bool, network: HttpClient) -> None:
         self._url, self._space, self._upload, self._network = url, space, upload, network
         self.hits = self.uploads = 0
-        self._resting_until = 0.0
+        self._paused_until = 0.0
         self._warned: set[str] = set()
-        self._changing = threading.Lock()
+        self._mutex = threading.Lock()
 
     def url_of(self, path: str) -> str | None:
+        """Return the remote URL for a path that Bazel requests, or None if the path is no cache file."""
         if not (found := _FILE.fullmatch(path)):
             return None
         kind, name = found.groups()
@@ -49,26 +52,30 @@ class Relay:
         return f"{self._url}{self._space}/{f'{kind}/' if kind else ''}{name}"
 
     def get(self, url: str, method: str, into: IO[bytes]) -> bool:
-        if time.monotonic() < self._resting_until:
+        """Download a file to `into`, and return whether the cache had it. A failure counts as a miss."""
+        if time.monotonic() < self._paused_until:
             return False
         try:
             with self._network.open(url, method=method) as response:
                 into.writelines(self._network.watched(response.iter_bytes()))
         except TransferError as error:
             if error.status not in _MISSES:
-                self._rest(error)
+                self._back_off(error)
             return False
-        with self._changing:
+        with self._mutex:
             self.hits += _is_result(url)
         return True
 
     def put(self, url: str, content: IO[bytes], size: int) -> bool:
-        """False if just this file was refused, which Bazel must know so as to upload no result naming it."""
-        if not self._upload or time.monotonic() < self._resting_until:
+        """Upload a file if uploads are on, and return False only if this particular file was refused.
+
+        Bazel must know that, so that it uploads no result that names the file.
+        """
+        if not self._upload or time.monotonic() < self._paused_until:
             return True
         try:
             chunks = iter(lambda: content.read(CHUNK), b"")
-            with self._network.open(url, {"Content-Length": str(size)}, "PUT", body=chunks), self._changing:
+            with self._network.open(url, {"Content-Length": str(size)}, "PUT", body=chunks), self._mutex:
                 self.uploads += _is_result(url)
         except TransferError as error:
             if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
@@ -78,27 +85,30 @@ class Relay:
                 self._upload = False
                 self._warn("takes no uploads", error, "to only read it, set bazel_remote_upload = false")
             else:
-                self._rest(error)
+                self._back_off(error)
         return True
 
-    def _rest(self, error: TransferError) -> None:
-        self._resting_until = time.monotonic() + _REST_SECONDS
+    def _back_off(self, error: TransferError) -> None:
+        self._paused_until = time.monotonic() + _BACKOFF_SECONDS
         self._warn("cannot be used", error, "the build goes on without it")
 
     def _warn(self, trouble: str, error: TransferError, advice: str) -> None:
-        with self._changing:
+        with self._mutex:
             if trouble not in self._warned:
                 self._warned.add(trouble)
                 self._network.reporter.warn(f"Bazel's remote cache {trouble} ({error}); {advice}")
 
     @contextmanager
     def listening(self, socket: Path, spool: Path) -> Iterator[str]:
-        """Yields a short name for the socket, for this machine's processes: one may have only 107 bytes."""
+        """Serve on a Unix socket, and yield a short path to it for this machine's processes.
+
+        A socket's path may have only 107 bytes.
+        """
         folder = os.open(socket.parent, os.O_RDONLY)
         short = f"/proc/{os.getpid()}/fd/{folder}/{socket.name}"
         try:
             with _Server(short, _Handler, bind_and_activate=False) as server:
-                server.relay, server.spool = self, spool
+                server.proxy, server.spool = self, spool
                 server.server_bind()
                 socket.chmod(0o600)  # whoever connects acts with this user's credentials
                 server.server_activate()
@@ -120,11 +130,11 @@ class _Server(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     # Bazel opens up to a hundred connections at once.
     request_queue_size = 256
-    relay: Relay
+    proxy: CacheProxy
     spool: Path
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """The connection is dropped, which Bazel reports and gets over."""
+        """Drop the connection silently. Bazel reports that and carries on."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -132,10 +142,10 @@ class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def do_GET(self) -> None:
-        # Whole before any of it is passed on, so that a transfer that breaks is a plain miss.
+        # Download the whole file before answering, so that a broken transfer is a plain miss.
         with self._spooled() as content:
-            url = self.server.relay.url_of(self.path)
-            if not (url and self.server.relay.get(url, self.command, content)):
+            url = self.server.proxy.url_of(self.path)
+            if not (url and self.server.proxy.get(url, self.command, content)):
                 return self._answer(HTTPStatus.NOT_FOUND)
             self._answer(HTTPStatus.OK, content.tell())
             content.seek(0)
@@ -150,8 +160,8 @@ class _Handler(BaseHTTPRequestHandler):
                 if not content.write(self.rfile.read(min(left, CHUNK))):
                     raise ConnectionError
             content.seek(0)
-            url = self.server.relay.url_of(self.path)
-            taken = url and self.server.relay.put(url, content, size)
+            url = self.server.proxy.url_of(self.path)
+            taken = url and self.server.proxy.put(url, content, size)
         self._answer(HTTPStatus.OK if taken else HTTPStatus.FORBIDDEN)
 
     def _spooled(self) -> "tempfile.SpooledTemporaryFile[bytes]":

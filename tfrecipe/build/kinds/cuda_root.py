@@ -1,4 +1,4 @@
-"""One CUDA root that holds cuDNN and NCCL too, as every era of TensorFlow accepts it."""
+"""Merge CUDA, cuDNN and NCCL into one root directory, a layout that every era of TensorFlow accepts."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,7 @@ _HOST_LIBRARY_FOLDERS = ("lib/x86_64-linux-gnu", "lib64", "lib")
 
 @attrs.frozen
 class Toolkit:
-    """By role: where the build sees each library, and its version."""
+    """Records, by role, where the build sees each NVIDIA library and which version it has."""
 
     roots: dict[str, str]
     versions: dict[str, str]
@@ -28,7 +28,10 @@ class Toolkit:
 
 
 def merged_toolkit(workspace: Workspace) -> Toolkit:
-    """Of hard links, because Bazel rejects headers that are reached through a symbolic link."""
+    """Merge the build's NVIDIA dependencies into one root, leaving those of the host in place.
+
+    The root is made of hard links, because Bazel rejects headers that are reached through a symbolic link.
+    """
     merged, seen_at = workspace.tools.path / "cuda", f"{workspace.tools.seen_at}/cuda"
     roots, versions, library_path = {}, {}, []
     for role in NVIDIA_ROLES:
@@ -76,7 +79,7 @@ def _host_nccl(nccl: Root, version: str, workspace: Workspace) -> str:
 
 
 def _link_tree(source: Path, destination: Path, component: Path) -> None:
-    """What is there already stays."""
+    """Link the files of `source` into `destination`, keeping any file that is there already."""
     for name, entry in walk(source) if source.is_dir() else ():
         path = destination / name
         if os.path.lexists(path) or not path.parent.resolve().is_relative_to(destination.resolve()):
@@ -93,21 +96,27 @@ def _complete(merged: Path, components: list[Path]) -> None:
     _link_tree(merged / "lib64", merged / "lib", merged)
     for component in components:
         _link_tree(component / "lib", merged / "lib", component)
-    # CUDA 9.1 moved it, and the Eigen of older TensorFlows includes it from where it was.
+    # CUDA 9.1 moved this header, and the Eigen of older TensorFlows includes it from the old place.
     moved, expected = merged / "include/crt/math_functions.hpp", merged / "include/math_functions.hpp"
     if moved.is_file() and not os.path.lexists(expected):
         share_file(moved, expected)
 
 
 def _name_licence(nccl: Path, path: Path) -> None:
-    """TensorFlow 1.8 and 1.9 pack NCCL's licence into the wheel, under a name that later NCCLs dropped."""
+    """Write NCCL's licence under the name that later NCCLs dropped.
+
+    TensorFlow 1.8 and 1.9 pack that file into the wheel.
+    """
     found = [file for name in _NCCL_LICENCES if (file := nccl / name).is_file()]
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(found[0].read_bytes() if found else b"NCCL is used under NVIDIA's licence for it.\n")
 
 
 def _driver_stub(cuda: Path, workspace: Workspace) -> list[str]:
-    """The build runs programs that it has linked with the driver, on machines that may have none."""
+    """Offer CUDA's stub as libcuda.so.1, and return the directories to add to the library path.
+
+    The build runs programs that it has linked with the driver, on machines that may have no driver.
+    """
     if not (stub := cuda / "lib64/stubs/libcuda.so").is_file():
         return []
     (folder := workspace.tools.path / "stubs").mkdir()

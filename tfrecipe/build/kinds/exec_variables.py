@@ -1,4 +1,4 @@
-"""Gives a build's variables to the tools that an old Bazel builds through `exec_tools`.
+"""Give a build's variables to the tools that an old Bazel builds through `exec_tools`.
 
 Bazel builds those in its execution configuration, which drops `--action_env`, and `--host_action_env`
 came only later. But it applies a platform's mapped flags to each configuration that targets the platform.

@@ -1,4 +1,4 @@
-"""Bazel's remote cache: the one opening that a build's sandbox can have."""
+"""Connect a build to Bazel's remote cache, which is the only opening that its sandbox can have."""
 
 import json
 import shlex
@@ -19,14 +19,14 @@ from tfrecipe.text import pluralize
 from tfrecipe.versions import numbers
 
 _SOCKET, _PORT = "remote-cache.socket", 8780
-# In Bazel's state, which keeps what it once took from a cache.
+# This file lives in Bazel's state, because the state keeps whatever Bazel once took from a cache.
 _OPENINGS = "openings.json"
-# The relay answers only once it has a whole file, and it has time limits of its own.
-_PATIENCE = "--remote_timeout=3600"
+# The proxy answers only once it has a whole file, and it has time limits of its own.
+_LONG_TIMEOUT = "--remote_timeout=3600"
 _NO_UPLOAD = "--noremote_upload_local_results"
 _PYTHON = "command -v python || command -v python3"
 
-# For Python 2.7 and 3: leads a port to the socket in a child, and becomes Bazel.
+# This script, for Python 2.7 and 3, forks a child that forwards a port to the socket, and then execs Bazel.
 _BRIDGE = """\
 import os, signal, socket, sys, threading
 
@@ -55,18 +55,21 @@ while True:
 
 @attrs.frozen(kw_only=True)
 class Spelling:
+    """Holds the flags that name a remote cache, for Bazel releases from `since` on."""
+
     since: str
     flags: tuple[str, ...]
     startup: tuple[str, ...] = ()
 
     @property
     def needs_port(self) -> bool:
+        """Tell whether this Bazel needs a TCP port, because it cannot use a Unix socket."""
         return not any("{socket}" in flag for flag in self.flags)
 
 
 @attrs.frozen(kw_only=True)
 class Access:
-    """What a command line gains. `before` is shell text."""
+    """Holds what a Bazel command line needs to reach the cache. `before` is shell text to put in front."""
 
     before: str = ""
     startup: tuple[str, ...] = ()
@@ -74,6 +77,7 @@ class Access:
 
 
 def spelling_for(version: tuple[int, ...]) -> Spelling | None:
+    """Return the remote cache flags for a Bazel version, or None if it is too old for a cache."""
     rows = converter.structure(read_data("bazel-remote")["spelling"], list[Spelling])
     return next((row for row in rows if version >= numbers(row.since)), None)
 
@@ -87,17 +91,17 @@ def remote_cache(shell: Shell, version: tuple[int, ...]) -> Iterator[Access]:
     if not url or not workspace.may_open or (settings.offline and not context.only_inputs_offline):
         yield Access()
         return
-    from tfrecipe.build.kinds.cache_proxy import Relay
+    from tfrecipe.build.kinds.cache_proxy import CacheProxy
 
     spelling, space = spelling_for(version), remote_cache_key(workspace.step.inputs)
     network = HttpClient(attrs.evolve(settings, offline=False), context.reporter)
-    relay = Relay(url, space, settings.bazel_remote_upload, network)
+    proxy = CacheProxy(url, space, settings.bazel_remote_upload, network)
     with ExitStack() as stack:
         stack.callback(network.close)
         if not (obstacle := _obstacle(spelling, shell)):
             try:
                 socket = stack.enter_context(
-                    relay.listening(workspace.tools.path / _SOCKET, workspace.folder)
+                    proxy.listening(workspace.tools.path / _SOCKET, workspace.folder)
                 )
             except OSError as error:
                 obstacle = f"no socket can be made in its folder ({error.strerror}); set `build_dir`"
@@ -110,8 +114,8 @@ def remote_cache(shell: Shell, version: tuple[int, ...]) -> Iterator[Access]:
         use = "read and write" if settings.bazel_remote_upload else "read"
         context.reporter.note(f"{name}: the build can {use} Bazel's remote cache, {public}{space}/")
         yield _access(spelling, socket, workspace)
-        if relay.hits or relay.uploads:
-            sums = f"gave {pluralize(relay.hits, 'result')} and took {relay.uploads}"
+        if proxy.hits or proxy.uploads:
+            sums = f"gave {pluralize(proxy.hits, 'result')} and took {proxy.uploads}"
             context.reporter.note(f"{name}: Bazel's remote cache {sums}")
 
 
@@ -129,7 +133,7 @@ def _access(spelling: Spelling, outer_socket: str, workspace: Workspace) -> Acce
     isolated = workspace.step.isolation != NONE
     socket = f"{workspace.tools.seen_at}/{_SOCKET}" if isolated else outer_socket
     flags = [flag.format(url=f"http://127.0.0.1:{_PORT}", socket=socket) for flag in spelling.flags]
-    flags += [_PATIENCE, *([] if workspace.context.settings.bazel_remote_upload else [_NO_UPLOAD])]
+    flags += [_LONG_TIMEOUT, *([] if workspace.context.settings.bazel_remote_upload else [_NO_UPLOAD])]
     before = ""
     if spelling.needs_port:
         bridge = [workspace.write_tool("bridge.py", _BRIDGE), str(_PORT), socket]

@@ -1,4 +1,4 @@
-"""The `tensorflow` kind: configure without prompts, read back, build with Bazel, pack the wheel."""
+"""Implement the `tensorflow` build kind: configure without prompts, check, build, and pack the wheel."""
 
 import shlex
 
@@ -24,6 +24,7 @@ PATH=${PATH#*:}:/sbin ldconfig "$@" | sed /libnccl/d
 
 
 def run(build: TensorflowBuild, shell: Shell) -> None:
+    """Configure TensorFlow's source for its era, and build its wheel or the recipe's own targets."""
     workspace = shell.workspace
     checkout = require_buildable(workspace.step.name, read_checkout(workspace.src.path), build.features)
     bazel, toolkit = Bazel(shell), merged_toolkit(workspace)
@@ -38,8 +39,8 @@ def run(build: TensorflowBuild, shell: Shell) -> None:
         "cpu_flags": " ".join(cpu_flags)
     }
     configuration = Configuration.of(checkout, build.features, libraries, facts)
-    _use(toolkit, shell)
-    # The recipe's own variables win, and are then what configure is held to.
+    _use_toolkit(toolkit, shell)
+    # The recipe's own variables win, and configure's output is then checked against them.
     configuration.answers.update({name: shell.variables[name] for name in build.variables})
     shell.variables |= configuration.answers
     _configure(configuration, bazel, shell)
@@ -100,8 +101,8 @@ def _facts(workspace: Workspace, toolkit: Toolkit, era: Era, libraries: list[str
     )
 
 
-def _use(toolkit: Toolkit, shell: Shell) -> None:
-    """Whatever looks for CUDA must find the merged root, and not the component behind it."""
+def _use_toolkit(toolkit: Toolkit, shell: Shell) -> None:
+    """Point the build's variables at the merged CUDA root instead of the component behind it."""
     if not (cuda := toolkit.roots.get("cuda")):
         return
     variables = shell.variables

@@ -1,4 +1,4 @@
-"""The answers to TensorFlow's configure script, and the check of what it made of them."""
+"""Answer TensorFlow's configure script, and check what it made of the answers."""
 
 import os
 import re
@@ -14,6 +14,8 @@ from tfrecipe.versions import numbers
 
 @attrs.frozen
 class Configuration:
+    """Holds the features to build with, and the environment variables that answer configure's prompts."""
+
     checkout: Checkout
     features: dict[str, bool]
     answers: dict[str, str]
@@ -26,7 +28,10 @@ class Configuration:
         libraries: Mapping[str, str],
         facts: Mapping[str, str],
     ) -> "Configuration":
-        """`facts` fills the era's answers; one that needs an absent fact is left out."""
+        """Fill the era's answer templates from `facts`, and answer for every feature.
+
+        An answer that needs an absent fact is left out.
+        """
         era, known = checkout.era, eras().features
         answers = {}
         for variable, template in (eras().answers | era.answers).items():
@@ -42,13 +47,17 @@ class Configuration:
         return cls(checkout, features, answers)
 
     def config_flags(self) -> Iterator[str]:
+        """Yield the --config flags for the features that this checkout switches through Bazel."""
         for name in self.checkout.configs:
             feature = eras().features[name]
             if config := feature.on if self.features[name] else feature.off:
                 yield f"--config={config}"
 
     def differences(self, source: Path) -> Iterator[str]:
-        """configure can exit 0 having done nothing, or having taken another library than it was given."""
+        """Yield each way in which configure's output disagrees with the answers.
+
+        The script can exit with 0 having done nothing, or having taken another library than it was given.
+        """
         era = self.checkout.era
         if not (source / era.written).is_file():
             if era.always_written:

@@ -1,4 +1,4 @@
-"""From 2.14, TensorFlow's workspace runs pip. These repositories take its place, with the locked packages."""
+"""Replace the pip run in TensorFlow's workspace, from 2.14 on, with the locked packages."""
 
 import json
 import re
@@ -29,6 +29,10 @@ def install_deps(**options):
 
 
 def override_flags(workspace: Workspace) -> list[str]:
+    """Write a stand-in for the @pypi repository, and return the flag that makes Bazel use it.
+
+    A source that does not load @pypi needs no flag.
+    """
     source, python = workspace.src.path, workspace.lock.python
     if not python or not any(b'"@pypi//' in file.read_bytes() for file in source.glob("WORKSPACE")):
         return []

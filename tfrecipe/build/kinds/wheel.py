@@ -1,4 +1,4 @@
-"""The `wheel` kind: a Python source tree, built by its own backend with the recipe's Python."""
+"""Implement the `wheel` build kind, which builds a Python source tree with the recipe's Python."""
 
 import json
 import shlex
@@ -9,7 +9,7 @@ from tfrecipe.build.shell import Shell
 from tfrecipe.errors import BuildError
 from tfrecipe.lockfile.builds import WheelBuild
 
-# For every Python from 2.7 on, which rules out the maintained frontends.
+# This must run on every Python from 2.7 on, which rules out the maintained build frontends.
 _FRONTEND = """\
 import importlib, json, os, sys
 
@@ -33,6 +33,7 @@ else:
 
 
 def run(build: WheelBuild, shell: Shell) -> None:
+    """Build a wheel into $out with the source's own build backend, or else with its setup.py."""
     workspace = shell.workspace
     backend, path = _backend(workspace.src.path, workspace.step.name)
     if not backend and build.config_settings:
