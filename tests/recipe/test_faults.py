@@ -100,7 +100,7 @@ def test_a_cycle_is_printed_as_a_path(lab):
         ("a.build = {}", "required"),
         ('a.build = { run = "true", variables = { X = "$deps/b" } }', "not in `needs`"),
         ('a.pypi = ["numpy>>1"]', "not a requirement"),
-        ('a.conda = ["other::numpy"]', "only conda-forge"),
+        ('a.conda = ["other::numpy"]', "no channel 'other'"),
         ('a = { conda = ["make"], build.run = "true" }', "used as it is"),
         ('a.role = "cdua"', "did you mean 'cuda'"),
         ('pyhton = "3.11"', "did you mean 'python'"),

@@ -91,8 +91,8 @@ class PypiIndex:
 class CondaChannel:
     PLACEHOLDER = "/opt/" + "placeholder_" * 20 + "x" * 10
 
-    def __init__(self, server):
-        self.server, self.packages = server, {}
+    def __init__(self, server, path="/channel"):
+        self.server, self.path, self.packages = server, path, {}
         self._publish()
 
     def package(self, name, version, depends=(), files=None):
@@ -103,7 +103,7 @@ class CondaChannel:
         info = {"info/index.json": index, "info/paths.json": {"paths": paths, "paths_version": 1}}
         data = tar({**{path: json.dumps(value) for path, value in info.items()}, **files}, "bz2")
         filename = f"{name}-{version}-0.tar.bz2"
-        self.server.serve(f"/channel/linux-64/{filename}", data)
+        self.server.serve(f"{self.path}/linux-64/{filename}", data)
         self.packages[filename] = {**index, "sha256": sha256(data), "size": len(data)}
         self._publish()
 
@@ -120,4 +120,6 @@ class CondaChannel:
     def _publish(self):
         for subdir, packages in (("linux-64", self.packages), ("noarch", {})):
             body = json.dumps({"info": {"subdir": subdir}, "packages": packages}).encode()
-            self.server.serve(f"/channel/{subdir}/repodata.json", status(200, body, Cache_Control="no-store"))
+            self.server.serve(
+                f"{self.path}/{subdir}/repodata.json", status(200, body, Cache_Control="no-store")
+            )

@@ -106,7 +106,9 @@ def _component_reasons(
     if node.catalog:
         yield f"its source is the catalog's, with the hash from {node.catalog}"
     elif isinstance(node.source, CondaPin | PypiPin):
-        registry = "conda-forge" if isinstance(node.source, CondaPin) else "PyPI"
+        registry = "PyPI"
+        if isinstance(node.source, CondaPin):
+            registry = " and ".join(sorted({file.channel or "conda-forge" for file in node.source.files}))
         yield f"it comes from {registry}, and stays pinned until `tfrecipe lock --upgrade {name}`"
     if not node.role or not node.version or node.role not in stack.versions:
         return

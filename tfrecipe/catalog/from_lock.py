@@ -14,7 +14,7 @@ from tfrecipe.versions import numbers
 
 TENSORFLOW_PROJECTS = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu")
 _NVIDIA_WHEEL = re.compile(r"nvidia-(cuda-runtime|cudnn|nccl)(?:-cu(\d+))?")
-_NVIDIA_CONDA = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "nccl": "nccl"}
+NVIDIA_CONDA = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "nccl": "nccl"}
 # Before this release, the project called tensorflow had no GPU code.
 _ONE_PROJECT_SINCE = (2, 1)
 
@@ -122,9 +122,9 @@ def conda_subjects(node: Node) -> dict[str, str]:
     """Return the versions of the NVIDIA libraries and Python packages among a node's conda files."""
     files = node.source.files if isinstance(node.source, CondaPin) else ()
     return {
-        _NVIDIA_CONDA.get(file.name, file.name): file.version
+        NVIDIA_CONDA.get(file.name, file.name): file.version
         for file in files
-        if file.name in _NVIDIA_CONDA or (file.python and file.name != "tensorflow")
+        if file.name in NVIDIA_CONDA or (file.python and file.name != "tensorflow")
     }
 
 

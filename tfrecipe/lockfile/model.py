@@ -107,7 +107,7 @@ class Node:
         if isinstance(self.source, PypiPin):
             yield from ((file.project, file.version) for file in self.source.files)
         elif isinstance(self.source, CondaPin):
-            yield from ((canonicalize_name(f.name), f.version) for f in self.source.files if f.python)
+            yield from (held for file in self.source.files for held in file.distributions())
         for provision in self.provides:
             name, _, version = provision.partition("==")
             yield canonicalize_name(name), version or None

@@ -3,9 +3,11 @@
 A pin's `identity` is the part that enters keys: its content, never its location.
 """
 
+from collections.abc import Iterator
 from typing import ClassVar, get_args
 
 import attrs
+from packaging.utils import canonicalize_name
 
 from tfrecipe.digest import Sha256
 from tfrecipe.schema.converter import register_kinds
@@ -15,6 +17,7 @@ from tfrecipe.schema.types import (
     GitRevision,
     ImageName,
     InnerPath,
+    Provision,
     PypiSpec,
     RepositoryName,
     Url,
@@ -118,6 +121,10 @@ class CondaFile:
     sha256: Sha256
     size: int | None = None
     python: bool = False
+    # The PyPI projects that it installs under other names than its own.
+    provides: tuple[Provision, ...] = ()
+    # None stands for conda-forge, whose address is a setting.
+    channel: Url | None = None
 
     @filename.validator
     def _check(self, _: object, filename: str) -> None:
@@ -138,6 +145,14 @@ class CondaFile:
     def version(self) -> str:
         """Return the package's version, as the file name gives it."""
         return self.parts[1]
+
+    def distributions(self) -> Iterator[tuple[str, str | None]]:
+        """Yield the Python projects that the package holds, with their versions where those are known."""
+        if self.python:
+            yield canonicalize_name(self.name), self.version
+        for provision in self.provides:
+            project, _, version = provision.partition("==")
+            yield project, version or None
 
 
 @attrs.frozen(kw_only=True)

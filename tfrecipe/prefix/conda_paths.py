@@ -30,7 +30,7 @@ def check_paths(packages: Mapping[CondaFile, Path]) -> None:
     owners: defaultdict[str, set[CondaFile]] = defaultdict(set)
     for file, archive in packages.items():
         with archive_errors(file.filename):
-            for name in _read_file_list(file, archive):
+            for name in read_file_list(file, archive):
                 owners[_install_path(name, file, minors)].add(file)
 
     @cache
@@ -72,7 +72,8 @@ def _plain(name: str) -> str:
     return "/".join(parts_of(name))
 
 
-def _read_file_list(file: CondaFile, archive: Path) -> Iterator[str]:
+def read_file_list(file: CondaFile, archive: Path) -> Iterator[str]:
+    """Yield the paths that a package says it installs."""
     lists: dict[str, bytes] = {}
     for tar, member in _members(file, archive, "info-"):
         name = _plain(member.name)

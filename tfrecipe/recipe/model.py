@@ -7,6 +7,7 @@ import attrs
 from tfrecipe.digest import Sha256
 from tfrecipe.lockfile.builds import Build
 from tfrecipe.lockfile.model import MAIN_GROUP, Test
+from tfrecipe.recipe.channels import Channel
 from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.recipe.tasks import Task
 from tfrecipe.schema.converter import Cutoff
@@ -175,6 +176,7 @@ class RecipeFile:
     as_of: Cutoff = None
     target: Target = Target()
     pypi: PypiOptions = attrs.Factory(PypiOptions)
+    channels: dict[Name, Channel] = attrs.Factory(dict)
     components: dict[Name, Component]
     environment: Environment = Environment()
     tests: tuple[Test, ...] = ()

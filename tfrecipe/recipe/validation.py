@@ -12,6 +12,7 @@ from tfrecipe.catalog.gpus import find_card
 from tfrecipe.catalog.roles import roles
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS
+from tfrecipe.recipe.channels import check_channel_names, check_channels
 from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, Component, External, RecipeFile
 from tfrecipe.recipe.pypi_options import check_pypi_options
 from tfrecipe.recipe.tasks import check_tasks
@@ -29,12 +30,14 @@ def check(
     yield from _check_target(recipe, cards)
     yield from _check_waivers(recipe)
     yield from _check_roles(recipe)
+    yield from check_channels(recipe.channels)
     yield from check_pypi_options(("pypi",), recipe.pypi)
     for name, component in recipe.components.items():
         key = ("components", name)
         # The resolver fills in a role that TensorFlow needs.
         fillable = names | _unheld_roles(recipe) if component.role == "tensorflow" else names
         yield from _check_source(key, component)
+        yield from check_channel_names((*key, "conda"), component.conda, recipe.channels)
         yield from _check_patches(key, component)
         yield from check_pypi_options((*key, "pypi_options"), component.pypi_options)
         for repository, external in component.externals.items():
@@ -131,11 +134,6 @@ def _check_source(key: KeyPath, component: Component) -> Iterator[ValidationIssu
     if component.path and not (os.path.isfile(component.path) or os.path.isdir(component.path)):
         what = "is no file or folder" if os.path.exists(component.path) else "does not exist"
         yield ValidationIssue((*key, "path"), f"{display_path(component.path)} {what}")
-    for index, spec in enumerate(component.conda):
-        if "::" in spec.removeprefix("conda-forge::") or "://" in spec:
-            yield ValidationIssue(
-                (*key, "conda", index), "only conda-forge's packages are supported; name no channel"
-            )
     if installed := {"conda", "pypi", "requirements", "host", "image"}.intersection(chosen):
         for setting in ("patches", "build"):
             if getattr(component, setting):

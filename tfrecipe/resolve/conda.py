@@ -1,33 +1,33 @@
 """Solves a group of conda components together, and gives each the closure of its own specs."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import attrs
+
 from tfrecipe import versions
 from tfrecipe.catalog.roles import Role, roles
 from tfrecipe.digest import Sha256
-from tfrecipe.errors import ConflictError, FetchError, InputError, redacted
+from tfrecipe.errors import ConflictError, FetchError
 from tfrecipe.lockfile.pins import CondaFile, CondaPin
 from tfrecipe.prefix import toolchains
 from tfrecipe.recipe.model import Component
+from tfrecipe.resolve.conda_channels import SUBDIRS, Channels, CondaSpec
 from tfrecipe.resolve.conda_constraints import CondaConstraints
+from tfrecipe.resolve.conda_errors import conflict_error, unavailable_error
+from tfrecipe.resolve.conda_projects import with_projects
 from tfrecipe.resolve.state import LockState
 from tfrecipe.schema.types import FileName
-from tfrecipe.sources.base import Context
-from tfrecipe.sources.conda import channel_url
 from tfrecipe.text import format_list
 
 if TYPE_CHECKING:
-    from rattler import Client, RepoDataRecord
+    from rattler import RepoDataRecord
 
 # The kernel of the distributions that have the default glibc, 2.28.
 _LINUX = "4.18"
 _MAX_CORRECTIONS = 8
-# rattler's timeout covers a whole request, not each idle period, and a channel's index is large.
-_TIMEOUTS_PER_REQUEST = 20
 
 
 def is_conda(component: Component) -> bool:
@@ -44,46 +44,86 @@ def _role(component: Component) -> Role:
     return roles().get(component.role or "", Role())
 
 
-def pin_conda(
-    group: str, group_constraints: CondaConstraints, glibc: str, state: LockState
-) -> dict[str, CondaPin]:
-    """Pin the conda components of one group.
+@attrs.frozen
+class CondaGroup:
+    """Pins the conda components of one group."""
 
-    The previous pins are reused without a solve if the inputs are unchanged, nothing is upgraded, and the
-    pins still suit the chosen roles and the rules.
-    """
-    members = group_constraints.members
-    old = {
-        name: node.source
-        for name in members
-        if (node := state.old(name)) and isinstance(node.source, CondaPin)
-    }
-    inputs = [glibc, {name: [sorted(c.conda), c.role, c.version] for name, c in members.items()}]
-    moving = any(map(state.upgrades, [*members, *(file.name for pin in old.values() for file in pin.files)]))
-    state.record_solve_inputs(f"conda/{group}", inputs)
-    unchanged = state.solve_inputs_unchanged(f"conda/{group}") and old.keys() == members.keys()
-    if unchanged and not moving and not group_constraints.has_moved(old):
-        return old
-    state.pinning.raise_if_check_only(
-        f"the conda packages of {format_list(members)} are not solved for this recipe"
-    )
-    context, preferred = state.pinning.context, _preferred(members, old, state)
+    name: str
+    constraints: CondaConstraints
+    glibc: str
+    channels: Channels
+    state: LockState
 
-    def solve(constraints: list[str]) -> dict[str, CondaPin]:
+    def pin(self) -> dict[str, CondaPin]:
+        """Return a pin for each component.
+
+        The previous pins are reused without a solve if the inputs are unchanged, nothing is upgraded, and the
+        pins still suit the chosen roles and the rules.
+        """
+        members, old, state = self.constraints.members, self._old(), self.state
+        inputs: list[object] = [
+            self.glibc,
+            {name: [sorted(c.conda), c.role, c.version] for name, c in members.items()},
+        ]
+        if self.channels.declared:
+            inputs.append(list(self.channels.by_priority.items()))
+        packages = (file.name for pin in old.values() for file in pin.files)
+        moving = any(map(state.upgrades, [*members, *packages]))
+        state.record_solve_inputs(f"conda/{self.name}", inputs)
+        unchanged = state.solve_inputs_unchanged(f"conda/{self.name}") and old.keys() == members.keys()
+        if unchanged and not moving and not self.constraints.has_moved(old):
+            return old
+        state.pinning.raise_if_check_only(
+            f"the conda packages of {format_list(members)} are not solved for this recipe"
+        )
+        return self.pin_within([])
+
+    def pin_within(self, bounds: Sequence[str]) -> dict[str, CondaPin]:
+        """Solve with further constraints, and return pins that say which PyPI projects they provide."""
+        task = f"conda packages of {format_list(self.constraints.members)}"
+        with self.channels.context.reporter.task("solve", task):
+            pins = _solve_with_corrections(lambda more: self.solve([*bounds, *more]), self.constraints)
+            return with_projects(pins, self._preferred(), self.channels)
+
+    def solve(self, constraints: list[str]) -> dict[str, CondaPin]:
+        """Run the solver once, with further constraints. Raise `ConflictError` if there is no solution."""
         import asyncio
 
-        with context.store.cache_with_flock("conda-repodata") as cache:
-            solution = asyncio.run(_solve(members, glibc, preferred, constraints, cache, context))
+        members, old, channels = self.constraints.members, self._old(), self.channels
+        with channels.context.store.cache_with_flock("conda-repodata") as cache:
+            solution = asyncio.run(
+                _solve(members, self.glibc, self._preferred(), constraints, cache, channels)
+            )
         return {
             name: CondaPin(
-                files=_closure(component, solution),
-                layout=old[name].layout if name in old and not state.upgrades(name) else toolchains.REVISION,
+                files=_closure(component, solution, channels),
+                layout=old[name].layout
+                if name in old and not self.state.upgrades(name)
+                else toolchains.REVISION,
             )
             for name, component in members.items()
         }
 
-    with context.reporter.task("solve", f"conda packages of {format_list(members)}"):
-        return _solve_with_corrections(solve, group_constraints)
+    def _old(self) -> dict[str, CondaPin]:
+        return {
+            name: node.source
+            for name in self.constraints.members
+            if (node := self.state.old(name)) and isinstance(node.source, CondaPin)
+        }
+
+    def _preferred(self) -> set[CondaFile]:
+        """Return the locked files to keep.
+
+        A file that an upgraded component shares with another component moves only if it must.
+        """
+        upgrades = self.state.upgrades
+        kept = {file for name, pin in self._old().items() if not upgrades(name) for file in pin.files}
+        asked = {
+            spec.package
+            for name, component in self.constraints.members.items()
+            for spec in (_specs(component, self.channels) if upgrades(name) else ())
+        }
+        return {file for file in kept if file.name not in asked and not upgrades(file.name)}
 
 
 def _solve_with_corrections(
@@ -113,35 +153,8 @@ def _solve_with_corrections(
     return pins
 
 
-def _preferred(
-    members: Mapping[str, Component], old: Mapping[str, CondaPin], state: LockState
-) -> set[CondaFile]:
-    """Return the locked files to keep.
-
-    A file that an upgraded component shares with another component moves only if it must.
-    """
-    kept = {file for name, pin in old.items() if not state.upgrades(name) for file in pin.files}
-    asked = {package for name, c in members.items() if state.upgrades(name) for package in _packages(c)}
-    return {file for file in kept if file.name not in asked and not state.upgrades(file.name)}
-
-
-def _specs(component: Component) -> list[str]:
-    return sorted(spec.removeprefix("conda-forge::") for spec in component.conda or _role(component).conda)
-
-
-def _packages(component: Component) -> list[str]:
-    from rattler import MatchSpec
-    from rattler.exceptions import InvalidMatchSpecError
-
-    names = []
-    for spec in _specs(component):
-        try:
-            names.append(MatchSpec(spec).name.normalized)
-        except InvalidMatchSpecError as error:
-            raise InputError(
-                "bad-recipe", f"{spec!r} is not a conda spec: {error}", 'Write it as "cmake=3.27".'
-            ) from None
-    return names
+def _specs(component: Component, channels: Channels) -> list[CondaSpec]:
+    return [channels.parse(text) for text in sorted(component.conda or _role(component).conda)]
 
 
 def _constraints(members: Mapping[str, Component], glibc: str) -> Iterator[str]:
@@ -165,44 +178,19 @@ def _limits(members: Mapping[str, Component], solution: Mapping[str, "RepoDataRe
             yield from (limit for version in chosen if versions.matches(version, affected))
 
 
-def _connection(context: Context) -> tuple[str, "Client"]:
-    """Make the channel's URL and an HTTP client for rattler.
-
-    By default, rattler would write a URL's password into its cache, read no netrc, and never time out.
-    """
-    from rattler.networking import AddHeadersMiddleware, Client, RetryMiddleware
-
-    settings = context.settings
-    try:
-        url, headers = context.network.credentials.for_other_client(channel_url(settings))
-    except ValueError:
-        raise InputError(
-            "bad-config", "`conda_url` is no valid URL", "Write / in a password as %2F."
-        ) from None
-    timeout = math.ceil(_TIMEOUTS_PER_REQUEST * settings.timeout)
-    return url, Client([RetryMiddleware(settings.retries), AddHeadersMiddleware(headers)], timeout=timeout)
-
-
 async def _solve(
     members: Mapping[str, Component],
     glibc: str,
     preferred: set[CondaFile],
     extra_constraints: list[str],
     cache: Path,
-    context: Context,
+    channels: Channels,
 ) -> dict[str, "RepoDataRecord"]:
     import rattler
     from rattler.exceptions import FetchRepoDataError, GatewayError, SolverError
 
-    for component in members.values():
-        _packages(component)
-    (url, client), offline = _connection(context), context.settings.offline
-    channels, subdirs = [rattler.Channel(url)], [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
-    gateway = rattler.Gateway(
-        cache,
-        rattler.SourceConfig(cache_action="force-cache-only" if offline else "cache-or-fetch"),
-        client=client,
-    )
+    written = {spec.text: spec for component in members.values() for spec in _specs(component, channels)}
+    specs, gateway = [written[text] for text in sorted(written)], channels.gateway(cache)
     machine = {"__glibc": glibc, "__linux": _LINUX, "__unix": "0"}
     for component in members.values():
         if component.role == "cuda" and (cuda := versions.named_version(component.version or "")):
@@ -215,44 +203,54 @@ async def _solve(
     ]
 
     async def solve(constraints: list[str]) -> dict[str, "RepoDataRecord"]:
+        # rattler parses strings more strictly than conda does, so it is given none.
         records = await rattler.solve(
-            channels,
-            sorted({spec for component in members.values() for spec in _specs(component)}),
+            [rattler.Channel(url) for url in channels.urls.values()],
+            [spec.match for spec in specs],
             gateway,
-            subdirs,
+            [rattler.Subdir(subdir) for subdir in SUBDIRS],
             locked_packages=locked,
             virtual_packages=virtual,
-            constraints=constraints,
+            constraints=[rattler.MatchSpec(constraint) for constraint in constraints],
+            channel_priority=rattler.ChannelPriority.Strict,
+            channel_relations="disabled",
         )
         return {record.name.normalized: record for record in records}
 
     try:
-        filenames = {file.filename for file in preferred}
-        known = await gateway.query(
-            channels, subdirs, sorted({file.name for file in preferred}), recursive=False
-        )
-        locked = [record for records in known for record in records if record.file_name in filenames]
+        real = [spec for spec in specs if not spec.package.startswith("__")]
+        names = {spec.package for spec in real} | {file.name for file in preferred}
+        known = await channels.candidates(names, specs, gateway)
+        # This must come first: rattler would pass over a channel in which no version fits the spec.
+        if unavailable := unavailable_error(real, known, channels):
+            raise unavailable
+        locked = [
+            record
+            for file in sorted(preferred, key=str)
+            for record in known[file.name]
+            if channels.holds(record, file)
+        ]
         constraints = [*_constraints(members, glibc), *extra_constraints]
         solution = await solve(constraints)
         limits = list(_limits(members, solution))
         return await solve(constraints + limits) if limits else solution
     except SolverError as error:
-        message = (
-            f"no conda-forge packages satisfy {format_list(members)} together, for glibc {glibc}:\n{error}"
-        )
-        hint = "Loosen a version, raise `target.glibc`, or give a build tool a `group` of its own."
-        raise ConflictError("conda-conflict", message.rstrip(), hint) from error
+        raise conflict_error(list(members), str(error), glibc) from error
     except (GatewayError, FetchRepoDataError) as error:
-        hint = "Run this where there is a network." if offline else "Check the network and `conda_url`."
-        message = redacted(f"cannot read the conda channel {url}: {error}")
-        raise FetchError("offline" if offline else "fetch-failed", message, hint) from error
+        message = f"cannot read the conda channel {' or '.join(channels.urls.values())}: {error}"
+        if channels.context.settings.offline:
+            raise FetchError("offline", message, "Run this where there is a network.") from error
+        hint = "Check the network, `conda_url` and [channels]. A login belongs in ~/.netrc."
+        raise FetchError("fetch-failed", message, hint) from error
 
 
-def _closure(component: Component, solution: Mapping[str, "RepoDataRecord"]) -> tuple[CondaFile, ...]:
+def _closure(
+    component: Component, solution: Mapping[str, "RepoDataRecord"], channels: Channels
+) -> tuple[CondaFile, ...]:
     from rattler import MatchSpec
 
     files: dict[str, CondaFile] = {}
-    unvisited = _packages(component)
+    unvisited = [spec.package for spec in _specs(component, channels)]
     while unvisited:
         name = unvisited.pop()
         if name in files or name not in solution:
@@ -269,6 +267,7 @@ def _closure(component: Component, solution: Mapping[str, "RepoDataRecord"]) -> 
             sha256=Sha256(record.sha256.hex()),
             size=record.size,
             python="python" in depends,
+            channel=channels.by_priority[channels.name_of(record)],
         )
         unvisited += depends
     return tuple(files[name] for name in sorted(files))

@@ -1,6 +1,6 @@
 """Applies the catalog's compatibility rules to candidate packages during conda and PyPI solving."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import attrs
@@ -40,13 +40,21 @@ class RuleChecker:
     def refusal_of(self, *releases: Release) -> Finding | None:
         """Return the first refusal of the last of some PyPI releases, given the others, or None."""
         if releases not in self._answers:
-            stack = self.stack
-            for project, version in releases:
-                subjects, traits = package_terms(project, version)
-                known = stack.traits - {SOURCE} if traits else stack.traits
-                stack = attrs.evolve(stack.with_versions(subjects), traits=known | traits)
-            self._answers[releases] = next(self.refusals(stack, subjects), None)
+            subjects, _ = package_terms(*releases[-1])
+            self._answers[releases] = next(self.refusals(self._stack_with(releases), subjects), None)
         return self._answers[releases]
+
+    def with_releases(self, releases: Iterable[Release]) -> "RuleChecker":
+        """Return a checker whose stack also holds some PyPI releases."""
+        return attrs.evolve(self, stack=self._stack_with(releases))
+
+    def _stack_with(self, releases: Iterable[Release]) -> Stack:
+        stack = self.stack
+        for project, version in releases:
+            subjects, traits = package_terms(project, version)
+            known = stack.traits - {SOURCE} if traits else stack.traits
+            stack = attrs.evolve(stack.with_versions(subjects), traits=known | traits)
+        return stack
 
     def allowed(self, name: str, known: Mapping[str, str]) -> str:
         """Return the versions of a component that no rule refuses beside `known`, as a conda range."""

@@ -16,10 +16,12 @@ from tfrecipe.lockfile import model as locked
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.node_names import is_generated
-from tfrecipe.lockfile.pins import CondaPin, PypiPin
+from tfrecipe.lockfile.pins import PypiPin
 from tfrecipe.recipe.model import Component, Recipe
-from tfrecipe.resolve.conda import is_conda, pin_conda
+from tfrecipe.resolve.conda import CondaGroup, is_conda
+from tfrecipe.resolve.conda_channels import Channels
 from tfrecipe.resolve.conda_constraints import CondaConstraints
+from tfrecipe.resolve.conda_feedback import solve_with_feedback
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.resolve.pypi.nodes import Nodes, add_python_nodes, find_python
 from tfrecipe.resolve.roles.resolver import Resolution, resolve
@@ -57,9 +59,10 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
         for role, candidate in chosen.items()
         if not isinstance(candidate.provider, CondaProvider)
     }
-    conda = _conda_pins(
+    groups = _conda_groups(
         recipe, chosen, RuleChecker(stack_with(resolution.base, not_from_conda), catalog, waived), state
     )
+    conda = {name: pin for group in groups.values() for name, pin in group.pin().items()}
     name_by_role = {
         component.role: str(name) for name, component in recipe.components.items() if component.role
     }
@@ -74,16 +77,22 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
         nodes[NodeName(name)] = attrs.evolve(
             nodes[NodeName(name)], catalog=evidence, variant=variant, prebuilt=prebuilt, specs=specs
         )
-    python, target = find_python(nodes), _target(recipe, catalog)
-    known = stack_of_nodes({str(name): node for name, node in nodes.items()}, target, catalog)
-    # Leave out the libraries that NVIDIA's wheels will replace in the PyPI solve.
-    versions_known = {
-        subject: version
-        for subject, version in known.versions.items()
-        if subject.removesuffix("_for_cuda") not in resolution.request.supplied
-    }
-    known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _WHEEL_TRAITS)
-    add_python_nodes(recipe, nodes, python, RuleChecker(known, catalog, waived), state)
+    target = _target(recipe, catalog)
+
+    def with_python_nodes(nodes: Nodes) -> Nodes:
+        known = stack_of_nodes({str(name): node for name, node in nodes.items()}, target, catalog)
+        # Leave out the libraries that NVIDIA's wheels will replace in the PyPI solve.
+        versions_known = {
+            subject: version
+            for subject, version in known.versions.items()
+            if subject.removesuffix("_for_cuda") not in resolution.request.supplied
+        }
+        known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _WHEEL_TRAITS)
+        nodes = dict(nodes)
+        add_python_nodes(recipe, nodes, find_python(nodes), RuleChecker(known, catalog, waived), state)
+        return nodes
+
+    nodes = solve_with_feedback(nodes, groups, with_python_nodes)
     for name, component in recipe.components.items():
         nodes[NodeName(name)] = _with_solved_version(name, component, nodes[NodeName(name)])
     graph = DependencyGraph(nodes)
@@ -91,7 +100,7 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
     return Lock(
         format=locked.FORMAT,
         target=target,
-        python=python,
+        python=find_python(nodes),
         environment=_environment(recipe, nodes, graph),
         waive=dict(sorted(recipe.waive.items())),
         solves=dict(sorted(state.solves.items())),
@@ -113,17 +122,20 @@ def _require_source(name: str, component: Component) -> None:
     )
 
 
-def _conda_pins(
+def _conda_groups(
     recipe: Recipe, chosen: Chosen, checker: RuleChecker, state: LockState
-) -> dict[str, CondaPin]:
+) -> dict[str, CondaGroup]:
     groups: defaultdict[str, dict[str, Component]] = defaultdict(dict)
     for name, component in recipe.components.items():
         if is_conda(component):
             groups[component.group][name] = component
-    pins: dict[str, CondaPin] = {}
-    for group, members in sorted(groups.items()):
-        pins |= pin_conda(group, CondaConstraints(members, chosen, checker), recipe.target.glibc, state)
-    return pins
+    channels = Channels(recipe.channels, state.pinning.context)
+    return {
+        group: CondaGroup(
+            group, CondaConstraints(members, chosen, checker), recipe.target.glibc, channels, state
+        )
+        for group, members in sorted(groups.items())
+    }
 
 
 def _with_solved_version(name: str, component: Component, node: Node) -> Node:

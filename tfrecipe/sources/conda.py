@@ -1,4 +1,4 @@
-"""Fetch and install packages from conda-forge."""
+"""Fetch and install packages from conda channels."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -25,11 +25,11 @@ class CondaSource(SourceKind[CondaPin]):
         normalize_toolchain(placement.staging.path, placement.node.role)
 
 
-def channel_url(settings: Settings) -> str:
-    """Return the URL of the configured conda channel, or else of conda-forge, after URL rewrites."""
+def channel_url(settings: Settings, channel: str | None = None) -> str:
+    """Return the URL at which this machine reaches a lock's channel. None stands for conda-forge."""
     from rattler import Channel
 
-    return settings.rewritten(settings.conda_url or Channel("conda-forge").base_url)
+    return settings.rewritten(channel or settings.conda_url or Channel("conda-forge").base_url)
 
 
 def conda_download(file: CondaFile, settings: Settings) -> Download:
@@ -40,4 +40,4 @@ def conda_download(file: CondaFile, settings: Settings) -> Download:
 
 
 def _urls(file: CondaFile, settings: Settings) -> list[str]:
-    return [f"{channel_url(settings)}{file.subdir}/{file.filename}"]
+    return [f"{channel_url(settings, file.channel)}{file.subdir}/{file.filename}"]

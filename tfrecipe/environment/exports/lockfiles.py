@@ -74,10 +74,11 @@ def conda(export: ExportContext) -> str:
             f"this list lacks the groups {format_list(others)}; --group lists one of them"
         )
     files = {file for name, pin in pins if name == group for file in pin.files}
-    base = without_login(channel_url(export.context.settings))
     # Packages for any Python come last, since they are installed for the Python that is there by then.
     ordered = sorted(files, key=lambda file: (file.subdir == "noarch", file.filename))
-    lines = [f"{base}{file.subdir}/{file.filename}#{file.sha256}" for file in ordered]
+    # A `rewrite` rule may add a token to a private channel's URL, so that URL is given as the lock has it.
+    public = without_login(channel_url(export.context.settings))
+    lines = [f"{file.channel or public}{file.subdir}/{file.filename}#{file.sha256}" for file in ordered]
     return "\n".join([f"# {export.heading}", "# platform: linux-64", "@EXPLICIT", *lines]) + "\n"
 
 
@@ -105,7 +106,7 @@ def _python_remark(export: ExportContext) -> str:
     assert export.lock.python
     pins = [node.source for node in export.nodes.values() if isinstance(node.source, CondaPin)]
     theirs = sorted({file.name for pin in pins for file in pin.files if file.python})
-    rest = f" These come from conda-forge, and are not listed: {', '.join(theirs)}." if theirs else ""
+    rest = f" These come from conda, and are not listed: {', '.join(theirs)}." if theirs else ""
     return f"For Python {export.lock.python.minor} on Linux x86-64.{rest}"
 
 

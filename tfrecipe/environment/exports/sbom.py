@@ -73,7 +73,8 @@ def _packages(node: Node) -> Iterator[Json]:
     elif isinstance(node.source, CondaPin):
         for package in node.source.files:
             name, version, build = map(quote, package.parts)
-            purl = f"pkg:conda/{name}@{version}?build={build}&channel=conda-forge&subdir={package.subdir}"
+            channel = quote(package.channel or "conda-forge", safe="")
+            purl = f"pkg:conda/{name}@{version}?build={build}&channel={channel}&subdir={package.subdir}"
             yield _package(package.name, package.version, purl, package.sha256)
 
 

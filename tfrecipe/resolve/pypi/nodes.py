@@ -7,7 +7,7 @@ from datetime import date
 import attrs
 from packaging.utils import canonicalize_name
 
-from tfrecipe.errors import InputError
+from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.lockfile.builds import WheelBuild
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import MAIN_GROUP, Node, Python
@@ -21,6 +21,7 @@ from tfrecipe.lockfile.node_names import (
 from tfrecipe.lockfile.pins import CondaPin, PypiFile, PypiPin, SdistPin
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.model import Component, Recipe, Sdist
+from tfrecipe.resolve.conda_feedback import CondaMustMoveError, bounds_for_conda
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.resolve.pypi.pins import pin_pypi
 from tfrecipe.resolve.pypi.request import ProvidedPackage, PypiRequest, Request
@@ -150,7 +151,14 @@ class _PythonNodes:
             sdist_requires=stated,
             checker=self.checker if label == self.checked_group else None,
         )
-        for name, pin in sorted(pin_pypi(problem, self.python, self.state).items()):
+        try:
+            pins = pin_pypi(problem, self.python, self.state)
+        except ConflictError as conflict:
+            beside = [self.nodes[name] for name in suppliers if self.nodes[name].group == label]
+            if bounds := bounds_for_conda(problem, beside, self.python, self.state):
+                raise CondaMustMoveError(label, bounds, conflict) from None
+            raise
+        for name, pin in sorted(pins.items()):
             self._adopt(NodeName(name), pin, requests[name].as_of)
 
     def _adopt(self, name: NodeName, pin: PypiPin, as_of: date | None) -> None:

@@ -87,7 +87,9 @@ def solve(
     for name, reqs in roots.items():
         reached: set[_Candidate] = set()
         while reqs:
-            if (choice := chosen[reqs.pop().use]) not in reached:
+            req = reqs.pop()
+            problem.on_requirement(req.use.project, req.by, req.specifier)
+            if (choice := chosen[req.use]) not in reached:
                 reached.add(choice)
                 reqs += provider.get_dependencies(choice)
         own = sorted(

@@ -1,9 +1,10 @@
 """Defines the inputs of the PyPI solver."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 
 import attrs
+from packaging.specifiers import SpecifierSet
 
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.schema.types import PypiSpec
@@ -35,3 +36,5 @@ class PypiRequest:
     sdist_requires: Mapping[str, tuple[PypiSpec, ...]]
     # Set only for the group whose packages run beside TensorFlow.
     checker: RuleChecker | None = None
+    # Is told of each requirement in the solution: its project, who has it, and the versions that it allows.
+    on_requirement: Callable[[str, str, SpecifierSet], None] = lambda project, by, versions: None

@@ -1,0 +1,84 @@
+"""conda and PyPI packages in one group."""
+
+import pytest
+from packaging.specifiers import SpecifierSet
+from rattler import Version, VersionSpec
+
+from tests.support.lab import HOST_PYTHON, PYTHON_MINOR
+from tfrecipe.resolve.conda_feedback import conda_range
+
+
+def locked(lab, name):
+    return {"-".join(file["filename"].split("-")[:2]) for file in lab.locked(name)["source"]["files"]}
+
+
+@pytest.fixture
+def both(lab, conda, pypi):
+    conda.package("python", PYTHON_MINOR)
+    for version in "123":
+        conda.package("array", version, ["python"])
+        conda.package("stats", version, ["python", f"array >={version}"])
+        pypi.wheel("array", version)
+    pypi.wheel("learn", "1", ["array<3"])
+
+    def lock(conda, pypi, *words, code=0):
+        lab.recipe(f"[components]\n{HOST_PYTHON}\nnative.conda = {conda}\nlibs.pypi = {pypi}")
+        return lab.cli("lock", *words, code=code)
+
+    return lock
+
+
+def test_conda_gives_way_to_what_pypi_requires(lab, both):
+    both(["stats"], ["learn"])
+    assert {"array-2", "stats-2"} <= locked(lab, "native")
+    assert locked(lab, "libs") == {"learn-1"}
+    first = lab.lock_text()
+    lab.cli("lock", "--check")
+    lab.cli("lock", "--upgrade")
+    assert lab.lock_text() == first
+
+
+def test_a_locked_conda_package_moves_for_a_new_pypi_package(lab, both, pypi):
+    pypi.wheel("plain", "1")
+    both(["stats"], ["plain"])
+    assert "array-3" in locked(lab, "native")
+    both(["stats"], ["plain", "learn"])
+    assert "array-2" in locked(lab, "native")
+
+
+def test_a_bound_that_conda_cannot_meet_is_left_to_older_releases(lab, both, conda, pypi):
+    conda.package("text", "1", ["python"])
+    pypi.wheel("text", "2")
+    pypi.wheel("plot", "1", ["text"])
+    pypi.wheel("plot", "2", ["text>=2"])
+    both(["stats", "text"], ["learn", "plot"])
+    assert locked(lab, "libs") == {"learn-1", "plot-1"}
+
+
+def test_a_pin_of_the_recipe_does_not_give_way(both):
+    assert both(["stats=3"], ["learn"], "--json", code=3).json["error"]["code"] == "pypi-conflict"
+
+
+def test_a_project_that_conda_has_under_another_name_is_not_fetched(lab, both, conda, pypi):
+    site = f"lib/python{PYTHON_MINOR}/site-packages"
+    for version in "12":
+        files = {
+            f"{site}/pack-{version}.dist-info/METADATA": "",
+            f"{site}/_own/inner-1.dist-info/METADATA": "",
+        }
+        conda.package("pypack", version, ["python"], files)
+        pypi.wheel("pack", version)
+    pypi.wheel("inner", "1")
+    both(["pypack"], ["pack<2", "inner"])
+    assert "pypack-1" in locked(lab, "native")
+    assert locked(lab, "libs") == {"inner-1"}
+    lab.cli("lock", "--check")
+
+
+@pytest.mark.parametrize(
+    "bounds", ["~=1.19.2", "<2,>=1.16.0", "==1.19.*", "!=1.19.*", "==1.19", "<=1.19", ">1.19"]
+)
+def test_bounds_mean_the_same_to_conda(bounds):
+    ours, theirs = SpecifierSet(bounds), VersionSpec(conda_range(SpecifierSet(bounds)))
+    for version in ("1.15", "1.19", "1.19.0", "1.19.1", "1.19.5", "1.20", "1.99.1", "2.0.0rc1", "2.0.0"):
+        assert theirs.matches(Version(version)) == ours.contains(version, prereleases=True), version
