@@ -171,5 +171,5 @@ def test_a_requirements_file_is_read_as_pip_reads_it(lab):
     lab.write("requirements.txt", f"-r more.txt\n\nnumpy==1.26.4 \\\n    --hash=sha256:{HASH}\n")
     lab.recipe('[components]\nlibs.requirements = "../requirements.txt"')
     assert tfrecipe.load().components["libs"].pypi == ("six", "numpy==1.26.4")
-    lab.write("more.txt", "six\n-e .\n")
-    assert "more.txt:2: option -e" in lab.cli("lock", code=2, error="bad-recipe").err
+    lab.write("more.txt", "six\n--unheard-of\n")
+    assert "more.txt:2:" in lab.cli("lock", code=2, error="bad-recipe").err

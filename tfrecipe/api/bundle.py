@@ -17,6 +17,7 @@ from tfrecipe.build.plan import make_plan
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import InputError
 from tfrecipe.files import temporary_name
+from tfrecipe.lockfile.pins import EditablePin
 from tfrecipe.reporter import Reporter
 from tfrecipe.share.bundle import DOWNLOADS, FORMAT, PROJECT, RESULTS, Index, is_bundle, write_bundle
 from tfrecipe.share.closure import (
@@ -71,12 +72,19 @@ def bundle(
         restricted_names = restricted_components(loaded, lock)
         redistribution, project = RedistributionFilter(restricted), Project(loaded, lock, context)
         files = project.own_files()
+        editable = any(isinstance(node.source, EditablePin) for node in lock.components.values())
         for name, node in lock.components.items():
             if (source := project.source_files(node)) and redistribution.admits(
                 f"the source of {name}", name in restricted_names
             ):
                 files = source | files
-        members: dict[str, Content] = {PROJECT + name: content for name, content in files.items()}
+        # An editable project's folder may hold the last bundle.
+        output_file = destination.resolve() if isinstance(destination, Path) else None
+        members: dict[str, Content] = {
+            PROJECT + name: content
+            for name, content in files.items()
+            if content != output_file or not editable
+        }
         inputs = redistribution.filter(input_artifacts(plan, restricted_names, context))
         built = redistribution.filter(
             result_artifacts(built_steps(plan, unsandboxed, reporter) if outputs else (), restricted_names)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfrecipe.config import load_settings
 from tfrecipe.errors import machine_errors
+from tfrecipe.lockfile.model import Lock
 from tfrecipe.net.http import HttpClient
 from tfrecipe.net.mirrors import Mirrors
 from tfrecipe.net.simple_index import Index
@@ -14,6 +15,7 @@ from tfrecipe.recipe.discovery import find_recipe, lock_path_of, project_of
 from tfrecipe.recipe.loader import load_recipe
 from tfrecipe.recipe.model import Recipe
 from tfrecipe.reporter import Reporter
+from tfrecipe.schema.types import NodeName
 from tfrecipe.sources.base import Caches, Context
 from tfrecipe.store.store import Store
 
@@ -43,6 +45,7 @@ def open_context(recipe: Path, reporter: Reporter | None, **flags: object) -> It
                 index=Index(network, store),
                 mirrors=mirrors,
                 caches=_caches(network, mirrors),
+                build_wheel=_build_wheel,
                 recipe_file=recipe,
                 lock_file=lock_path_of(recipe),
             )
@@ -57,6 +60,12 @@ def _caches(network: HttpClient, mirrors: Mirrors) -> Caches:
     from tfrecipe.share.cache import SignedCaches
 
     return SignedCaches(network, mirrors)
+
+
+def _build_wheel(lock: Lock, name: NodeName, context: Context) -> Path:
+    from tfrecipe.build.single_wheel import build_wheel
+
+    return build_wheel(lock, name, context)
 
 
 def open_store_context(reporter: Reporter | None) -> AbstractContextManager[Context]:

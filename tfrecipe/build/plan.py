@@ -11,7 +11,7 @@ from tfrecipe.errors import FetchError, InputError
 from tfrecipe.lockfile.builds import TensorflowBuild
 from tfrecipe.lockfile.keys import Inputs, key_of, node_inputs
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS, Lock, Node
-from tfrecipe.lockfile.pins import CondaPin, HostPin, ImagePin, PypiPin
+from tfrecipe.lockfile.pins import CondaPin, EditablePin, HostPin, ImagePin, PypiPin
 from tfrecipe.machine import base_system
 from tfrecipe.sandbox.command import HOST, IMAGE
 from tfrecipe.schema.types import NodeName
@@ -33,6 +33,8 @@ class Step:
     build_inputs: tuple["Step", ...] = attrs.field(repr=False)
     # What was found on this machine, for a `host` component.
     found: HostComponent | None = None
+    # Where an editable project lives. It is part of an environment's key, but not of the step's.
+    project_folder: Path | None = None
 
     @property
     def isolation(self) -> str | None:
@@ -184,7 +186,16 @@ def _step(
     def step(host: dict[str, str]) -> Step:
         inputs = node_inputs(lock, name, {need.name: need.entry.key for need in sees}, host)
         entry = context.store.entry(key_of(inputs), name)
-        return Step(name=name, node=node, inputs=inputs, entry=entry, build_inputs=sees, found=found)
+        folder = context.absolute(node.source.path) if isinstance(node.source, EditablePin) else None
+        return Step(
+            name=name,
+            node=node,
+            inputs=inputs,
+            entry=entry,
+            build_inputs=sees,
+            found=found,
+            project_folder=folder,
+        )
 
     if isinstance(node.source, HostPin) and in_image:
         return step({"isolation": IMAGE, "prefix": node.source.prefix or ""})

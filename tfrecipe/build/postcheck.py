@@ -47,7 +47,8 @@ def check_wheels(outcomes: Outcomes, reporter: Reporter) -> Outcomes:
     for step in outcomes.completed_steps():
         if step.found:
             continue
-        wheels = [wheel_metadata(wheel, wheel.name) for wheel in step.entry.wheels]
+        files = step.entry.editable_wheels if step.project_folder else step.entry.wheels
+        wheels = [wheel_metadata(wheel, wheel.name) for wheel in files]
         if step.node.provides or step.node.requires or step.node.project:
             if faults := [*_unkept_provisions(step, wheels), *_unmet(wheels, _users(step, lock), lock)]:
                 message = "\n  ".join([f"{step.name}:", *faults])

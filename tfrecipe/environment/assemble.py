@@ -16,9 +16,10 @@ from tfrecipe.catalog.roles import NVIDIA_ROLES
 from tfrecipe.environment import cuda, libcuda
 from tfrecipe.environment.generations import keep_lock
 from tfrecipe.files import replace_content
-from tfrecipe.lockfile.keys import key_of
+from tfrecipe.lockfile.keys import Inputs, key_of
 from tfrecipe.lockfile.model import MAIN_GROUP, Python
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
+from tfrecipe.prefix.editable import editable_files
 from tfrecipe.prefix.overlay import overlay, place
 from tfrecipe.prefix.python import site_folder, site_script
 from tfrecipe.prefix.search_paths import Root
@@ -56,12 +57,14 @@ class Assembly:
         python = plan.lock.python
         self.python = python if python and python.component in plan.lock.environment.components else None
         self._interpreter = plan.steps[self.python.component] if self.python else None
-        self.inputs = {
+        self.inputs: Inputs = {
             "environment": {step.name: [step.entry.key, step.node.group] for step in self.steps},
             "python": self.python and self.python.minor,
             "home": str(store.home),
             "revision": _REVISION,
         }
+        if folders := {step.name: str(step.project_folder) for step in self.steps if step.project_folder}:
+            self.inputs["editable"] = folders
         self.entry = store.entry(key_of(self.inputs), "env")
         self.path = self.entry.path
         for folder in ("deps", *filter(None, map(self._prefix_of, self.steps))):
@@ -114,7 +117,11 @@ class Assembly:
         if not self.python:
             return []
         minor = self.python.minor
-        return [wheel for step in self.steps for wheel in installed_wheels_of(step.entry, minor, self.store)]
+        return [
+            wheel
+            for step in self.steps
+            for wheel in installed_wheels_of(step.entry, minor, self.store, bool(step.project_folder))
+        ]
 
     def _add(self, step: Step, staging: StagingDir) -> None:
         link, prefix = staging.path / "deps" / step.name, self._prefix_of(step)
@@ -138,6 +145,8 @@ class Assembly:
     def _add_python(self, python: Python, staging: StagingDir) -> None:
         for wheel in self._built_wheels():
             overlay(wheel, staging, self.python_prefix, self._moves())
+        for step in self.steps:
+            self._link_project(step, python, staging.path / self.python_prefix)
         assert self._interpreter
         if not isinstance(self._interpreter.node.source, CondaPin):
             self._add_virtualenv(self._interpreter, python, staging)
@@ -151,6 +160,15 @@ class Assembly:
             if not os.path.lexists(pip := staging.path / self.python_prefix / "bin" / name):
                 pip.write_text(_NO_PIP)
                 pip.chmod(0o755)
+
+    def _link_project(self, step: Step, python: Python, prefix: Path) -> None:
+        """Lead Python to an editable project's folder. Do nothing for any other step."""
+        files = editable_files(step.path, step.project_folder, python.minor) if step.project_folder else {}
+        for name, content in files.items():
+            (path := prefix / name).parent.mkdir(exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.write_bytes(content)
+            path.chmod(0o755 if name.startswith("bin/") else 0o644)
 
     def _add_virtualenv(self, step: Step, python: Python, staging: StagingDir) -> None:
         """Create a virtualenv for an interpreter that is the host's, or was built from source."""

@@ -51,6 +51,8 @@ class WheelBuild(_Settings):
     needs_roles = ("python",)
 
     config_settings: dict[str, Scalar] = attrs.Factory(dict)
+    # The project's folder within the source.
+    subdirectory: InnerPath | None = None
 
 
 @attrs.frozen(kw_only=True)

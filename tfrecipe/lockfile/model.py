@@ -48,6 +48,11 @@ class Project:
     provides: tuple[Provision, ...] = ()
     requires: tuple[PypiSpec, ...] = ()
     build_requires: tuple[PypiSpec, ...] = ()
+    # The extras that `requires` includes, and those of its requirements that name a URL.
+    extras: tuple[str, ...] = ()
+    direct: tuple[str, ...] = ()
+    # Whether its build gets the recipe's gcc unasked.
+    compiled: bool = False
 
 
 @attrs.frozen(kw_only=True)

@@ -88,10 +88,27 @@ class FolderPin:
     path: str
     tree: Sha256
     exclude: tuple[str, ...] = ()
+    gitignore: bool = False
 
     def identity(self) -> dict[str, object]:
         """Return what enters the key: the tree's hash, as for a git checkout of the same files."""
         return {"tree": self.tree}
+
+
+@attrs.frozen(kw_only=True)
+class EditablePin:
+    """Pins a Python project that is used in place. `packaging` hashes only what its build depends on."""
+
+    kind: ClassVar[str] = "editable"
+    gitignore: ClassVar[bool] = True
+
+    path: str
+    packaging: Sha256
+    exclude: tuple[str, ...] = ()
+
+    def identity(self) -> dict[str, object]:
+        """Return what enters the key."""
+        return {"editable": self.packaging}
 
 
 @attrs.frozen(kw_only=True)
@@ -236,7 +253,18 @@ class ImagePin:
         return {"image": self.sha256}
 
 
-Pin = ImagePin | UrlPin | LocalFilePin | SdistPin | FolderPin | GitPin | CondaPin | PypiPin | HostPin
+Pin = (
+    ImagePin
+    | UrlPin
+    | LocalFilePin
+    | SdistPin
+    | FolderPin
+    | EditablePin
+    | GitPin
+    | CondaPin
+    | PypiPin
+    | HostPin
+)
 
 register_kinds(Pin, {cls.kind: cls for cls in get_args(Pin)})
 

@@ -128,10 +128,10 @@ def _install(wheel: Path, filename: str, root: Path, python: str, project: str) 
         script.chmod(0o755)
 
 
-def installed_wheels_of(entry: Entry, python: str, store: Store) -> list[Entry]:
+def installed_wheels_of(entry: Entry, python: str, store: Store, editable: bool = False) -> list[Entry]:
     """Install each wheel that a component's result contains, and return their entries."""
     return [
         installed_wheel(wheel, wheel.name, Sha256(item.content), python, store)
-        for wheel in entry.wheels
+        for wheel in (entry.editable_wheels if editable else entry.wheels)
         if (item := entry.manifest.get(str(wheel.relative_to(entry.path))))
     ]

@@ -9,6 +9,7 @@ from tfrecipe.lockfile.builds import Build
 from tfrecipe.lockfile.model import MAIN_GROUP, Test
 from tfrecipe.recipe.channels import Channel
 from tfrecipe.recipe.pypi_options import PypiOptions
+from tfrecipe.recipe.requirement_line import Requirements
 from tfrecipe.recipe.tasks import Task
 from tfrecipe.schema.converter import Cutoff
 from tfrecipe.schema.types import (
@@ -34,7 +35,7 @@ DEFAULT_GLIBC = WantedVersion("2.28")
 SOURCE_KEYS = {
     "urls": ("sha256", "size", "manual", "unpack", "updates"),
     "git": ("rev", "submodules"),
-    "path": ("sha256", "unpack", "exclude", "updates"),
+    "path": ("sha256", "unpack", "exclude", "gitignore", "editable", "updates"),
     "image": (),
     "sdist": (),
     "conda": (),
@@ -119,6 +120,8 @@ class Component:
     submodules: bool | None = None
     path: Path | None = None
     exclude: tuple[str, ...] = ()
+    gitignore: bool | None = None
+    editable: bool | None = None
     conda: tuple[str, ...] = ()
     pypi: tuple[PypiSpec, ...] = ()
     sdist: PypiSpec | None = None
@@ -139,6 +142,7 @@ class Component:
     build: Build | None = None
     provides: tuple[Provision, ...] | None = None
     requires: tuple[PypiSpec, ...] | None = None
+    extras: tuple[Name, ...] = ()
 
     @property
     def source_keys(self) -> list[str]:
@@ -189,6 +193,8 @@ class Recipe(RecipeFile):
     """Holds a validated recipe, with all that it inherits."""
 
     path: Path
+    # By component. Their names and versions are in each component's `pypi` too.
+    requirements: dict[Name, Requirements] = attrs.Factory(dict)
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ import attrs
 from tfrecipe import versions
 from tfrecipe.catalog.gpus import find_card
 from tfrecipe.catalog.roles import roles
+from tfrecipe.lockfile.builds import WheelBuild
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS
 from tfrecipe.recipe.channels import check_channel_names, check_channels
@@ -39,6 +40,7 @@ def check(
         yield from _check_source(key, component)
         yield from check_channel_names((*key, "conda"), component.conda, recipe.channels)
         yield from _check_patches(key, component)
+        yield from _check_project(name, recipe)
         yield from check_pypi_options((*key, "pypi_options"), component.pypi_options)
         for repository, external in component.externals.items():
             yield from _check_external((*key, "externals", repository), external)
@@ -141,6 +143,26 @@ def _check_source(key: KeyPath, component: Component) -> Iterator[ValidationIssu
                 yield ValidationIssue(
                     (*key, setting), f"a `{min(installed)}` component is used as it is; {advice}"
                 )
+
+
+def _check_project(name: Name, recipe: RecipeFile) -> Iterator[ValidationIssue]:
+    key, component = ("components", name), recipe.components[name]
+    is_wheel_build = isinstance(component.build, WheelBuild)
+    if component.extras and not (component.editable or is_wheel_build):
+        message = "only an editable project or a `wheel` build has extras; a requirement writes NAME[EXTRA]"
+        yield ValidationIssue((*key, "extras"), message, incomplete=True)
+    if not component.editable:
+        return
+    if component.path and os.path.isfile(component.path):
+        yield ValidationIssue((*key, "editable"), "only a folder can be editable")
+    if isinstance(component.build, WheelBuild) and component.build.subdirectory:
+        yield ValidationIssue((*key, "build", "subdirectory"), "let `path` name an editable project's folder")
+    for setting in ("patches", "updates", "sha256", *(() if is_wheel_build else ("build",))):
+        if getattr(component, setting):
+            yield ValidationIssue((*key, setting), "an editable project is used where it is, as it is")
+    for other in (other for other, user in recipe.components.items() if name in user.needs):
+        message = f"no build can see the editable {name}; remove `editable`, or use `run_needs`"
+        yield ValidationIssue(("components", other, "needs"), message)
 
 
 def _check_external(key: KeyPath, external: External) -> Iterator[ValidationIssue]:

@@ -15,7 +15,6 @@ from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.lockfile import model as locked
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import Lock, Node
-from tfrecipe.lockfile.node_names import is_generated
 from tfrecipe.lockfile.pins import PypiPin
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.resolve.conda import CondaGroup, is_conda
@@ -23,13 +22,15 @@ from tfrecipe.resolve.conda_channels import Channels
 from tfrecipe.resolve.conda_constraints import CondaConstraints
 from tfrecipe.resolve.conda_feedback import solve_with_feedback
 from tfrecipe.resolve.constraints import RuleChecker
+from tfrecipe.resolve.pypi.direct import add_direct_components
 from tfrecipe.resolve.pypi.nodes import Nodes, add_python_nodes, find_python
+from tfrecipe.resolve.pypi.project import built_projects
 from tfrecipe.resolve.roles.resolver import Resolution, resolve
 from tfrecipe.resolve.roles.solver import Chosen, stack_with
 from tfrecipe.resolve.source_pins import pin_node
 from tfrecipe.resolve.state import LockState
 from tfrecipe.resolve.validation import findings_of, grandfathered_findings, raise_on_violations
-from tfrecipe.schema.types import Capability, NodeName, deps_named
+from tfrecipe.schema.types import Capability, Name, NodeName, deps_named
 
 # The PyPI solve takes these traits from each TensorFlow release that it considers.
 _WHEEL_TRAITS = {OFFICIAL, WHEEL}
@@ -44,6 +45,11 @@ def make_lock(recipe: Recipe, state: LockState) -> Lock:
     excused = grandfathered_findings(state.previous, catalog, state.upgrades)
     resolution = resolve(recipe, catalog, state.previous, state.upgrades, {f.rule for f in excused})
     lock = _pin_all(resolution, catalog, {*recipe.waive, *(finding.rule for finding in excused)}, state)
+    if state.undeclared:
+        # The old nodes that this pass lacks hold the versions that the projects' requirements should keep.
+        old = state.previous.components if state.previous else {}
+        known = attrs.evolve(lock, components=old | lock.components | built_projects(lock, state))
+        return make_lock(recipe, LockState(pinning=state.pinning, previous=known, upgrade=state.upgrade))
     raise_on_violations(
         recipe, lock, [finding for finding in findings_of(lock, catalog) if finding not in excused]
     )
@@ -89,7 +95,9 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
         }
         known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _WHEEL_TRAITS)
         nodes = dict(nodes)
-        add_python_nodes(recipe, nodes, find_python(nodes), RuleChecker(known, catalog, waived), state)
+        python = find_python(nodes)
+        extended = add_direct_components(recipe, nodes, python, state)
+        add_python_nodes(extended, nodes, python, RuleChecker(known, catalog, waived), state)
         return nodes
 
     nodes = solve_with_feedback(nodes, groups, with_python_nodes)
@@ -174,7 +182,11 @@ def _environment(recipe: Recipe, nodes: Nodes, graph: DependencyGraph[NodeName])
     chosen: list[str] = [name for value in values for name in deps_named(value)]
     if asked.components is None:
         outside = locked.ROLES_OUTSIDE_ENVIRONMENTS
-        chosen += [name for name in graph.roots if not is_generated(name) and nodes[name].role not in outside]
+        chosen += [
+            name
+            for name in graph.roots
+            if Name(name) in recipe.components and nodes[name].role not in outside
+        ]
     components = graph.runtime_closure([*chosen, *(asked.components or ())])
     _refuse_two_versions(components, nodes)
     return locked.Environment(

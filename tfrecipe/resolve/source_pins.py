@@ -18,13 +18,20 @@ from tfrecipe.sources.url import pin_update
 
 
 def pin_node(
-    name: str, component: Component, conda: CondaPin | None, name_by_role: dict[str, str], state: LockState
+    name: str,
+    component: Component,
+    conda: CondaPin | None,
+    name_by_role: dict[str, str],
+    state: LockState,
+    direct: bool = False,
 ) -> Node:
     """Make a component's lock node, reusing the previous lock's pins where they still fit.
 
-    `conda` is the component's solved conda pin, if any. PyPI packages are added later.
+    `conda` is the component's solved conda pin, if any. PyPI packages are added later. `direct` marks a
+    component that a requirement's path or URL gave.
     """
-    kept, build = state.kept(name), component.build
+    kept, build = state.kept(name), component.build or (WheelBuild() if component.editable else None)
+    direct = direct or bool(component.editable)
     source: Pin | None = conda
     for key in component.source_keys:
         if key in PINNERS:
@@ -52,7 +59,11 @@ def pin_node(
         pin_update(file, kept.updates if kept else (), state.pinning) for file in component.updates
     )
     node = pin_bazel_build(name, component, attrs.evolve(node, updates=updates), state)
-    project = read_project(name, node, state) if isinstance(build, WheelBuild) else None
+    project = (
+        read_project(name, component, node, state, direct)
+        if direct or isinstance(build, WheelBuild)
+        else None
+    )
     provides = project.provides if project and component.provides is None else component.provides
     requires = project.requires if project and component.requires is None else component.requires
     node = attrs.evolve(

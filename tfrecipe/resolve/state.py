@@ -21,6 +21,8 @@ class LockState:
     # Components and packages whose pins are to move, or True for all.
     upgrade: frozenset[str] | bool = False
     solves: dict[str, str] = attrs.Factory(dict)
+    # The projects that must be built to learn their requirements, each with the line that names it.
+    undeclared: dict[str, str] = attrs.Factory(dict)
 
     def upgrades(self, name: str) -> bool:
         """Return whether a component or package is being upgraded.

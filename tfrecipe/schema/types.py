@@ -124,7 +124,7 @@ def _requirement(text: str) -> str:
     except (InvalidRequirement, RecursionError):
         raise ValueError(f'{text!r} is not a requirement such as "numpy>=1.26,<2"') from None
     if requirement.url:
-        raise ValueError(f"'{requirement.name} @ URL' cannot be solved; make it a component with `url`")
+        raise ValueError(f"'{requirement.name} @ URL' can stand only in `pypi` or a requirements file")
     return str(requirement)
 
 

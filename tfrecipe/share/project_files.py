@@ -13,7 +13,7 @@ from tfrecipe.config import FILE_NAME
 from tfrecipe.errors import InputError, redacted
 from tfrecipe.lockfile.io import lock_text
 from tfrecipe.lockfile.model import Lock, Node
-from tfrecipe.lockfile.pins import FolderPin, GitPin, LocalFilePin, PatchPin, Pin
+from tfrecipe.lockfile.pins import EditablePin, FolderPin, GitPin, LocalFilePin, PatchPin, Pin
 from tfrecipe.recipe.extends import absolute_path, read_extends_chain
 from tfrecipe.recipe.model import Recipe
 from tfrecipe.schema.document import Document
@@ -59,12 +59,14 @@ class Project:
         }
         for component in self._recipe.components.values():
             files |= {self._place(patch.path): patch.path for patch in component.patches if patch.path}
-            if listing := component.requirements:
-                includes = re.search(
-                    r"^\s*(-r|--requirement)", read_text(listing, "bad-recipe"), re.MULTILINE
-                )
-                flat = "".join(f"{spec}\n" for spec in component.pypi).encode()
-                files[self._place(listing)] = flat if includes else listing
+        for listing in (file for stated in self._recipe.requirements.values() for file in stated.files):
+            text = read_text(listing, "bad-recipe")
+            rerouted = self._reroute_requirements(listing, text)
+            # A login that is only variables is no secret.
+            if redacted(plain := re.sub(r"(?<=://)([^/\s:]*:)?\$\{\w+\}@", "", text)) != plain:
+                message = f"{display_path(listing)} holds a login, which a bundle would pass on"
+                raise InputError("secret", message, "Put it in ~/.netrc, or write it as ${VARIABLE}.")
+            files[self._place(listing)] = listing if rerouted == text else rerouted.encode()
         chain = read_extends_chain(self._recipe.path)
         for document, parent in zip(chain, [*(member.path for member in chain[1:]), None], strict=True):
             files[self._place(document.path)] = self._rewrite_paths(document, parent)
@@ -76,7 +78,7 @@ class Project:
 
     def _files_of(self, pin: Pin) -> dict[str, Content]:
         context = self._context
-        if not isinstance(pin, LocalFilePin | FolderPin):
+        if not isinstance(pin, LocalFilePin | FolderPin | EditablePin):
             return {}
         top = context.absolute(pin.path)
         if isinstance(pin, LocalFilePin):
@@ -124,16 +126,32 @@ class Project:
     def _relocate_pin(self, pin: P) -> P:
         if isinstance(pin, GitPin) and is_local(pin.url) and "://" not in pin.url:
             field = "url"
-        elif isinstance(pin, LocalFilePin | FolderPin | PatchPin) and pin.path:
+        elif isinstance(pin, LocalFilePin | FolderPin | EditablePin | PatchPin) and pin.path:
             field = "path"
         else:
             return pin
         route = self._route(self._context.lock_file, self._context.absolute(getattr(pin, field)))
         return attrs.evolve(pin, **{field: route})  # type: ignore[misc, return-value, unused-ignore]
 
+    def _reroute_requirements(self, file: Path, text: str) -> str:
+        """Return a file's text, in which each requirement's path leads to the same place in the bundle."""
+        lines = text.split("\n")
+        references = (each for stated in self._recipe.requirements.values() for each in stated.references)
+        for reference in {each: None for each in references if each.file == file}:
+            route = self._route(file, reference.target)
+            if route != os.path.normpath(reference.written):
+                route = route if route.startswith(".") else f"./{route}"
+                written = rf"""(?:^|(?<=[\s=@"'])|(?<=-[rce])){re.escape(reference.written)}(?![\w./-])"""
+                rest = "\n".join(lines[reference.line - 1 :])
+                lines[reference.line - 1 :] = re.sub(
+                    written, route.replace("\\", r"\\"), rest, count=1
+                ).split("\n")
+        return "\n".join(lines)
+
     def _rewrite_paths(self, document: Document, parent: Path | None) -> Content:
         """Return a recipe file, with any path rewritten that would no longer lead to the same file."""
-        table = tomlkit.parse(document.text)
+        text = self._reroute_requirements(document.path, document.text)
+        table = tomlkit.parse(text)
         routes = [(table, "extends", self._route(document.path, parent))] if parent else []
         for holder, key in _paths_in(table):
             if (target := Path(absolute_path(holder[key], document.path.parent))) in self._places:
@@ -145,7 +163,7 @@ class Project:
         ]
         for holder, key, route in changes:
             holder[key] = route
-        return table.as_string().encode() if changes else document.path
+        return table.as_string().encode() if changes or text != document.text else document.path
 
 
 def _paths_in(recipe: MutableMapping[str, Any]) -> Iterator[tuple[Any, Any]]:

@@ -1,7 +1,7 @@
 """Define the interface of a source kind, and the context that is passed to it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -10,11 +10,12 @@ import attrs
 
 from tfrecipe.config import Settings
 from tfrecipe.errors import CheckError
-from tfrecipe.lockfile.model import Node
+from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.net.http import HttpClient
 from tfrecipe.net.mirrors import Mirrors
 from tfrecipe.net.simple_index import Index
 from tfrecipe.reporter import Reporter
+from tfrecipe.schema.types import NodeName
 from tfrecipe.store.store import Entry, StagingDir, Store
 
 P = TypeVar("P")
@@ -46,6 +47,8 @@ class Context:
     index: Index
     mirrors: Mirrors
     caches: Caches
+    # Builds one node of a lock and returns its wheel. Locking lies below building, so it is handed this.
+    build_wheel: Callable[[Lock, NodeName, "Context"], Path]
     recipe_file: Path
     # The lock's paths are relative to this file's directory.
     lock_file: Path

@@ -10,7 +10,7 @@ from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import CondaPin, FilePin, Pin, PypiPin
 from tfrecipe.prefix.nvidia import apply_update, normalize_nvidia_tree
 from tfrecipe.recipe.model import Component
-from tfrecipe.sources import conda, git, host, oci, path, pypi, url
+from tfrecipe.sources import conda, editable, git, host, oci, path, pypi, url
 from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
 from tfrecipe.sources.patches import apply_patches, patch_inputs
 from tfrecipe.store.store import StagingDir
@@ -30,6 +30,7 @@ _KINDS: dict[str, SourceKind[Any]] = {
     "git": git.GitSource(),
     "file": path.LocalFileSource(),
     "folder": path.FolderSource(),
+    "editable": editable.EditableSource(),
     "conda": conda.CondaSource(),
     "pypi": pypi.PypiSource(),
     "sdist": pypi.SdistSource(),

@@ -1,23 +1,21 @@
 """Pin local files and directories by their content, and copy them into the store."""
 
-import fnmatch
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tfrecipe.digest import Sha256, hash_file, hash_tree
 from tfrecipe.errors import FetchError
 from tfrecipe.files import copy_tree, walk
-from tfrecipe.lockfile.pins import FolderPin, LocalFilePin, Pin
+from tfrecipe.lockfile.pins import EditablePin, FolderPin, LocalFilePin, Pin
 from tfrecipe.recipe.model import Component
 from tfrecipe.schema.types import FileName
 from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
 from tfrecipe.sources.download import Download
+from tfrecipe.sources.editable import pin_editable
+from tfrecipe.sources.path_filter import path_filter
 from tfrecipe.sources.url import place_file, unpacks
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path
-
-# Tools leave these beside sources. If they were hashed, no two checkouts would match.
-_IGNORED_NAMES = {".git", ".hg", ".svn", "__pycache__", ".DS_Store", ".ipynb_checkpoints"}
 
 
 class LocalFileSource(SourceKind[LocalFilePin]):
@@ -40,7 +38,7 @@ class FolderSource(SourceKind[FolderPin]):
     def unpack(self, pin: FolderPin, placement: UnpackTarget, context: Context) -> None:
         """Copy the directory without its excluded files, and verify the copy against the pin."""
         folder, copy = context.absolute(pin.path), placement.staging.path
-        copy_tree(folder, copy, _skipper(folder, pin.exclude, context))
+        copy_tree(folder, copy, path_filter(folder, pin.exclude, pin.gitignore, context))
         # Empty directories are not pinned, because git drops them. Remove them so that no build uses them.
         for path in reversed(
             [Path(entry.path) for _, entry in walk(copy) if entry.is_dir(follow_symlinks=False)]
@@ -55,35 +53,15 @@ class FolderSource(SourceKind[FolderPin]):
             raise FetchError("hash-mismatch", message, "Run the command again.")
 
 
-def pinned_names(pin: FolderPin, context: Context) -> list[str]:
+def pinned_names(pin: FolderPin | EditablePin, context: Context) -> list[str]:
     """List the relative paths in a pinned directory, leaving out those that are excluded."""
     folder = context.absolute(pin.path)
-    return [name for name, _ in walk(folder, _skipper(folder, pin.exclude, context))]
+    return [name for name, _ in walk(folder, path_filter(folder, pin.exclude, pin.gitignore, context))]
 
 
 def tree_hash(folder: Path, skip: Callable[[str], bool] = lambda name: False) -> Sha256:
     """Hash a directory's tree, leaving out the paths for which `skip` is true."""
     return hash_tree(folder, (name for name, _ in walk(folder, skip)))
-
-
-def _skipper(folder: Path, exclude: Sequence[str], context: Context) -> Callable[[str], bool]:
-    # A project may be its own source. Its locks cannot hold a hash of themselves, nor is the recipe an input.
-    locks = context.lock_file.parent if context.lock_file.parent.name == "locks" else context.lock_file
-    own = [locks, context.recipe_file, context.settings.home, context.settings.build_dir]
-    ours = {path.relative_to(folder).as_posix() for path in own if path and path.is_relative_to(folder)}
-
-    def skip(name: str) -> bool:
-        last = name.rsplit("/", 1)[-1]
-        return (
-            last in _IGNORED_NAMES
-            or name in ours
-            or any(
-                fnmatch.fnmatchcase(name if "/" in glob.rstrip("/") else last, glob.strip("/"))
-                for glob in exclude
-            )
-        )
-
-    return skip
 
 
 def _observed_names(folder: Path, skip: Callable[[str], bool]) -> Iterator[str]:
@@ -94,15 +72,22 @@ def _observed_names(folder: Path, skip: Callable[[str], bool]) -> Iterator[str]:
         yield name
 
 
-def pin_path(component: Component, previous: Pin | None, pinning: PinOptions) -> FolderPin | LocalFilePin:
+def pin_path(component: Component, previous: Pin | None, pinning: PinOptions) -> Pin:
     """Hash a local file or directory, and check the result against the recipe's `sha256` if it has one."""
     path, context = component.path, pinning.context
     assert path
+    if component.editable:
+        return pin_editable(component, context)
     pin: FolderPin | LocalFilePin
     observe(path)
     if path.is_dir():
-        found = hash_tree(path, _observed_names(path, _skipper(path, component.exclude, context)))
-        pin = FolderPin(path=context.relative(path), tree=found, exclude=component.exclude)
+        gitignore = bool(component.gitignore)
+        found = hash_tree(
+            path, _observed_names(path, path_filter(path, component.exclude, gitignore, context))
+        )
+        pin = FolderPin(
+            path=context.relative(path), tree=found, exclude=component.exclude, gitignore=gitignore
+        )
     else:
         found = hash_file(path)
         pin = LocalFilePin(

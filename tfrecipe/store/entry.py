@@ -87,6 +87,11 @@ class Entry:
         """List the wheels at the top of the result and in its `dist` folder."""
         return sorted([*self.path.glob("*.whl"), *self.path.glob("dist/*.whl")])
 
+    @property
+    def editable_wheels(self) -> list[Path]:
+        """List the wheel of an editable project, which lacks the project's files."""
+        return sorted(self.path.glob("editable/*.whl"))
+
 
 @attrs.frozen
 class StagingDir:

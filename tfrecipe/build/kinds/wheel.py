@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+from tfrecipe.build.kinds.editable import ProjectTree, make_editable
 from tfrecipe.build.shell import Shell
 from tfrecipe.errors import BuildError
 from tfrecipe.lockfile.builds import WheelBuild
@@ -35,13 +36,18 @@ else:
 def run(build: WheelBuild, shell: Shell) -> None:
     """Build a wheel into $out with the source's own build backend, or else with its setup.py."""
     workspace = shell.workspace
-    backend, path = _backend(workspace.src.path, workspace.step.name)
+    backend, path = _backend(workspace.src.path / (build.subdirectory or ""), workspace.step.name)
     if not backend and build.config_settings:
         backend = "setuptools.build_meta:__legacy__"
     job = json.dumps({"backend": backend, "path": path, "settings": build.config_settings})
     # Left alone, native builds take every core of the machine, or one.
     share = 'export MAKEFLAGS="${MAKEFLAGS:--j$jobs}" CMAKE_BUILD_PARALLEL_LEVEL="$jobs" MAX_JOBS="$jobs"'
+    if build.subdirectory:
+        share += f"\ncd {shlex.quote(f'./{build.subdirectory}')}"
+    tree = ProjectTree(workspace.src.path) if workspace.step.project_folder else None
     shell.run(f"{share}\n{shlex.join(['python', workspace.write_tool('build_wheel.py', _FRONTEND), job])}")
+    if tree:
+        make_editable(workspace.out.path, tree, workspace.step.name)
 
 
 def _backend(source: Path, name: str) -> tuple[str | None, list[str]]:

@@ -71,6 +71,12 @@ class ExportContext:
         record = Entry.at(self.generation.environment.parent).record
         return {name: store.entry(key, name) for name, (key, _) in record["inputs"]["environment"].items()}
 
+    @cached_property
+    def projects(self) -> dict[str, Path]:
+        """Return the folder of each editable project in the environment, by its component's name."""
+        record = Entry.at(self.generation.environment.parent).record
+        return {name: Path(folder) for name, folder in record["inputs"].get("editable", {}).items()}
+
     def lasting_folder(self) -> Path:
         """Return the generation's path for an export to name, and mark it as exported for `gc`."""
         self.mark(self.folder.parent if self.follows else self.folder)

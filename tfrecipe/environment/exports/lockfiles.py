@@ -1,5 +1,6 @@
 """Export lists of packages for pip and conda, with their hashes."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -33,6 +34,11 @@ def requirements(export: ExportContext) -> str:
     files, own = _python_packages(export)
     lines = [f"{file.project}=={file.version} --hash=sha256:{file.sha256}" for file in files]
     lines += [f"{wheel.name} @ {wheel.path.as_uri()} --hash=sha256:{wheel.sha256}" for wheel in own]
+    for name, folder in export.projects.items():
+        command = f"pip install --no-deps -e {shlex.quote(str(folder))}"
+        reason = f"{name} is editable, and pip takes no such line beside hashes. Afterwards, run: {command}"
+        export.context.reporter.warn(reason)
+        lines.append(f"# {' '.join(reason.splitlines())}")
     return "\n".join([f"# {export.heading}", f"# {_python_remark(export)}", *lines]) + "\n"
 
 
@@ -50,6 +56,9 @@ def pylock(export: ExportContext) -> str:
     for wheel in own:
         found = {"name": wheel.path.name, "path": str(wheel.path), "hashes": {"sha256": wheel.sha256}}
         packages.append({"name": wheel.name, "version": wheel.version, "wheels": [found]})
+    for name, folder in export.projects.items():
+        project = parse_wheel_filename(export.entries[name].editable_wheels[0].name)[0]
+        packages.append({"name": project, "directory": {"path": str(folder), "editable": True}})
     assert export.lock.python
     document = {
         "lock-version": "1.0",

@@ -11,15 +11,19 @@ import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+from tfrecipe.config import FILE_NAME
 from tfrecipe.environment.assemble import shebang
 from tfrecipe.environment.exports.base import ExportContext
 from tfrecipe.environment.generations import KEEPS
 from tfrecipe.environment.shells import assignments
-from tfrecipe.errors import MachineError
+from tfrecipe.errors import InputError, MachineError
 from tfrecipe.files import EPOCH, walk
-from tfrecipe.lockfile.pins import ImagePin
+from tfrecipe.lockfile.model import MAIN_GROUP
+from tfrecipe.lockfile.pins import CondaPin, EditablePin, ImagePin
+from tfrecipe.prefix.editable import editable_files
 from tfrecipe.prefix.relocate import moved, moved_link
 from tfrecipe.sources.oci import ROOT
+from tfrecipe.sources.path_filter import path_filter
 from tfrecipe.store.manifest import FOLDER, LINK, PROGRAM
 from tfrecipe.store.store import Entry
 
@@ -98,14 +102,14 @@ class Layer:
                 size=found.st_size,
             )
 
-    def add_tree(self, root: Path, below: str) -> None:
-        """Add everything in the folder `root` under the name `below`."""
-        for name, entry in walk(root):
+    def add_tree(self, root: Path, below: str, skip: Callable[[str], bool] = lambda name: False) -> None:
+        """Add the folders, files and links in the folder `root` under the name `below`."""
+        for name, entry in walk(root, skip):
             if entry.is_symlink():
                 self.add_link(f"{below}/{name}", os.readlink(entry.path))
             elif entry.is_dir():
                 self.add_folder(f"{below}/{name}")
-            else:
+            elif entry.is_file():
                 self.add_file(f"{below}/{name}", Path(entry.path))
 
 
@@ -140,7 +144,40 @@ def environment(layer: Layer, export: ExportContext) -> None:
             else:
                 layer.add_file(path, source)
 
+    # These come first, so that they replace the environment's files that lead to the projects' own folders.
+    for name, folder in export.projects.items():
+        _add_project(layer, name, folder, export)
     add(Entry.at(root.parent), str(PLACE))
+
+
+def _add_project(layer: Layer, name: str, folder: Path, export: ExportContext) -> None:
+    """Add a snapshot of an editable project, and the files that lead Python to it."""
+    pin, context, place = export.nodes[name].source, export.context, PLACE / "projects" / name
+    assert isinstance(pin, EditablePin)
+    assert export.lock.python
+    assert export.options.output
+    if not folder.is_dir():
+        message = f"the editable project {name} is no longer at {folder}"
+        raise InputError("cannot-export", message, "Restore it, or run `tfrecipe realize`.")
+    is_left_out, output = (
+        path_filter(folder, pin.exclude, pin.gitignore, context),
+        export.options.output.resolve(),
+    )
+
+    def skip(file: str) -> bool:
+        path = folder / file
+        # The image may be written into the project's folder, first under a temporary name.
+        is_output = path.parent == output.parent and path.name.startswith(f".{output.name[:48]}.")
+        is_private = path.name == FILE_NAME or path == context.settings.signing_key
+        return path == output or is_output or is_private or is_left_out(file)
+
+    layer.add_folder(str(place))
+    layer.add_tree(folder, str(place), skip)
+    python = export.lock.components[export.lock.python.component]
+    is_apart = isinstance(python.source, CondaPin) and python.group != MAIN_GROUP
+    prefix = PLACE / f"groups/{python.group}" if is_apart else PLACE
+    for file, content in editable_files(export.entries[name].path, place, export.lock.python.minor).items():
+        layer.add_data(f"{prefix}/{file}", content, file.startswith("bin/"))
 
 
 def variables_script(layer: Layer, export: ExportContext, variables: Mapping[str, str]) -> None:

@@ -67,16 +67,18 @@ def add_python_nodes(
         for name, component in recipe.components.items()
         if component.pypi or component.requirements or _builds_wheel(nodes[NodeName(name)])
     ]
-    if not users:
-        return
+    if users:
+        _PythonNodes(recipe, nodes, require_python(recipe, users[0], python), checker, state).add(users)
+
+
+def require_python(recipe: Recipe, user: str, python: Python | None) -> Python:
+    """Return the lock's interpreter, or raise `InputError` to say that the component `user` needs one."""
     if python is None:
-        message = (
-            f"{recipe.path.name}: {users[0]} holds Python packages, but the recipe names no Python version"
-        )
+        message = f"{recipe.path.name}: {user} holds Python packages, but the recipe names no Python version"
         raise InputError(
             "no-python", message, 'Add python = "3.11" to [components], or give your python a version.'
         )
-    _PythonNodes(recipe, nodes, python, checker, state).add(users)
+    return python
 
 
 def _builds_wheel(node: Node) -> bool:
@@ -110,8 +112,9 @@ class _PythonNodes:
                 self.nodes[requirements_node(name)] = Node(group=node.group)
                 self.nodes[name] = add_needs(node, run_needs=[requirements_node(name)])
                 groups[node.group][requirements_node(name)] = Request(node.requires, as_of)
-            if node.project:
-                self.awaiting_tools.append((name, Request(node.project.build_requires, as_of)))
+            if node.project and node.build:
+                tools = (*node.project.build_requires, *component.sdists.get(user, Sdist()).build_requires)
+                self.awaiting_tools.append((name, Request(tools, as_of)))
         for group, requests in sorted(groups.items()):
             suppliers = [name for name, node in self.nodes.items() if node.group == group]
             self._solve(
