@@ -35,8 +35,9 @@ def _matching(pattern: str, expected: str) -> _Format:
     )
 
 
-def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))
+def _path(text: str) -> Path | None:
+    # No shell reads a settings file, so this would make a folder that is really called $SCRATCH.
+    return None if text.startswith("$") else Path(os.path.expanduser(text))
 
 
 def _url(text: str, schemes: tuple[str, ...] = ("http://", "https://", "file://")) -> str | None:
@@ -60,7 +61,7 @@ _LOCATION = _Format(
     " (to fill another place, copy a folder there with rsync or the bucket's own tool)",
     lambda text: _url(text) if ":" in text.partition("/")[0] else _path(text),
 )
-_Path = Annotated[Path, _Format("a path", _path)]
+_Path = Annotated[Path, _Format("a path, in which only ~ is expanded", _path)]
 _Url = Annotated[str, _Format("an http, https or file URL", _url)]
 _HttpUrl = Annotated[str, _Format("an http or https URL", partial(_url, schemes=("http://", "https://")))]
 _Location = Annotated[str, _LOCATION]

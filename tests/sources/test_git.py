@@ -82,3 +82,19 @@ def test_an_unknown_revision_is_named(lab, upstream):
     upstream.commit("one")
     pin(lab, "v9")
     assert "'v9'" in lab.cli("lock", "--allow-pending", code=4, error="no-revision").err
+
+
+@pytest.mark.parametrize("rev", ["20240116", "deadbeef", "20240116~0"])
+def test_a_tag_that_looks_like_a_commit_id_is_read_again_in_another_repository(lab, rev):
+    for name in ("upstream", "fork"):
+        (repository := Repository(lab.folder / name)).commit(name)
+        repository.git("tag", rev.removesuffix("~0"))
+        lab.recipe(f'[components.code]\ngit = "../{name}"\nrev = "{rev}"')
+        assert (lab.realize().path("code") / "file").read_text() == name
+
+
+def test_a_short_commit_id_stays_pinned_when_the_repository_moves(lab, upstream):
+    pin(lab, upstream.commit("one")[:8])
+    lab.cli("lock")
+    lab.edit("recipes/demo.toml", "../upstream", "../not-mounted")
+    assert (lab.realize().path("code") / "file").read_text() == "one"

@@ -31,6 +31,8 @@ from tfrecipe.share.closure import (
 from tfrecipe.share.entry_archive import pack_result
 from tfrecipe.share.project_files import Content, Project
 from tfrecipe.share.signing import Statement
+from tfrecipe.sources.folder_selection import record_outputs
+from tfrecipe.sources.own_outputs import log_files
 from tfrecipe.store.store import Entry
 from tfrecipe.text import display_path
 
@@ -113,6 +115,7 @@ def bundle(
         )
         with _open_destination(destination) as output, reporter.task("bundle", loaded.name) as task:
             sha256 = write_bundle(index, members, output, task)
+        record_outputs([destination] if isinstance(destination, Path) else log_files(), lock, context)
     return BundleResult(
         path=destination if isinstance(destination, Path) else None,
         sha256=sha256,

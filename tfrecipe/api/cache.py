@@ -22,6 +22,7 @@ from tfrecipe.share.closure import (
 )
 from tfrecipe.share.signing import Signer
 from tfrecipe.sources.base import Context
+from tfrecipe.sources.folder_selection import cache_folders, record_outputs
 from tfrecipe.text import pluralize
 
 _PARALLEL_UPLOADS = 4
@@ -74,6 +75,7 @@ def push(
                 )
         artifacts = (redistribution := RedistributionFilter(restricted)).filter(artifacts)
         redistribution.warn(reporter)
+        record_outputs(cache_folders(context.settings), lock, context)
         pusher = Pusher(place, signer, force, context)
 
         def send(artifact: Artifact) -> bool:

@@ -27,6 +27,8 @@ from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.sandbox.command import SandboxCommand
 from tfrecipe.sources.base import Context
+from tfrecipe.sources.folder_selection import record_outputs
+from tfrecipe.store.placeholder import require_searchable
 from tfrecipe.store.profile import Profile
 from tfrecipe.text import suggestion
 
@@ -91,7 +93,7 @@ def export(
 
     Return the text of a text format, and None for any other.
     """
-    from tfrecipe.environment.exports import ExportContext, write_export
+    from tfrecipe.environment.exports import FORMATS, ExportContext, write_export
 
     require_linux()
     path = find_recipe(recipe)
@@ -105,7 +107,12 @@ def export(
             options=options,
             context=context,
         )
-        return write_export(kind, export_context)
+        text = write_export(kind, export_context)
+        # A project's own build may well read its list of requirements.
+        output = None if kind in ("pylock", "requirements") else options.output
+        if output and (lock := kept_lock(export_context.generation, context.store)):
+            record_outputs([output / FORMATS[kind].file_name if output.is_dir() else output], lock, context)
+        return text
 
 
 def test(recipe: str | None, number: int | None, reporter: Reporter) -> list[TestResult]:
@@ -185,6 +192,7 @@ def select_generation(generations: Generations, number: int | None, context: Con
     if not generations.hold(chosen):
         raise InputError("no-generation", f"{path.stem} has no generation {chosen}; it has {known}")
     generation = generations.get(chosen)
+    require_searchable(generation.environment)
     if not generation.environment.is_dir():
         raise InputError("not-realized", f"the environment of {path.stem} is no longer in the store", realize)
     if number is None and generation.lock != (now := _fresh_lock_hash(path, context)):
@@ -206,6 +214,8 @@ def _fresh_lock_hash(path: Path, context: Context) -> str | None:
     Neither is an error here, because the environment still works.
     """
     try:
-        return lock_hash(ensure_lock(load(path), context, LockMode.LOCKED))
+        # What locking has to say of the sources was said by `realize`.
+        quiet = attrs.evolve(context, reporter=Reporter())
+        return lock_hash(ensure_lock(load(path), quiet, LockMode.LOCKED))
     except TfrecipeError:
         return None

@@ -13,11 +13,13 @@ from tfrecipe.environment import test_runner
 from tfrecipe.environment.activation import activation_of
 from tfrecipe.environment.assemble import Assembly
 from tfrecipe.environment.generations import Generation, Generations, lock_hash
+from tfrecipe.environment.user_paths import with_absolute_folders
 from tfrecipe.errors import CheckError, TfrecipeError, machine_errors
 from tfrecipe.files import copy_file, temporary_name
 from tfrecipe.lockfile.model import Lock
 from tfrecipe.recipe.discovery import recipe_argument
 from tfrecipe.sources.base import Context
+from tfrecipe.sources.folder_selection import record_outputs
 from tfrecipe.store.profile import Profile
 
 
@@ -67,6 +69,7 @@ class Installer:
         plan = outcomes.plan
         wheels = [_copy_wheel(wheel, self._out) if self._out else wheel for wheel in list_wheels(plan)]
         self._result = attrs.evolve(self._result, wheels=wheels)
+        record_outputs(wheels if self._out else [], plan.lock, self._context)
         _require_reproducible(outcomes)
         if plan.options.only:
             return
@@ -79,7 +82,9 @@ class Installer:
         is_new = not assembly.entry.exists()
         assembly.make()
         self._result = attrs.evolve(self._result, environment=assembly.path)
-        activation = activation_of(assembly, lock.environment)
+        recipe, reporter = self._context.recipe_file, self._context.reporter
+        asked = with_absolute_folders(lock.environment, recipe, assembly.path / "deps", reporter)
+        activation = activation_of(assembly, asked)
         if is_new:
             from tfrecipe.api.host_warnings import warn_of_unprovided
 

@@ -39,6 +39,8 @@ from tfrecipe.resolve.ensure_lock import LockMode, complete_bazel_pins, ensure_l
 from tfrecipe.schema.types import NodeName
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.bazel.fetch import label_of
+from tfrecipe.sources.folder_selection import record_outputs
+from tfrecipe.sources.own_outputs import log_files
 from tfrecipe.store.profile import Profile
 
 
@@ -75,6 +77,8 @@ def realize(
             return _preview(
                 make_plan(lock, backend.isolation, context, options), locked, backend.isolation, context
             )
+        if locked:
+            record_outputs(log_files(), lock, context)
         plan = _plan_run(loaded, lock, options, locked, backend.isolation, context)
         installer = Installer(plan, Path(out) if out else None, context)
         outcomes = check_wheels(backend.run(plan), context.reporter)

@@ -17,7 +17,9 @@ from tfrecipe.sandbox.command import HOST, IMAGE
 from tfrecipe.schema.types import NodeName
 from tfrecipe.sources.base import Caches, Context, Fetchable
 from tfrecipe.sources.host import HostComponent, probe_host
+from tfrecipe.sources.host_files import HostFiles, survey_host
 from tfrecipe.sources.kinds import inputs_of
+from tfrecipe.store.entry import RECORD
 from tfrecipe.store.store import Entry
 
 
@@ -35,6 +37,8 @@ class Step:
     found: HostComponent | None = None
     # Where an editable project lives. It is part of an environment's key, but not of the step's.
     project_folder: Path | None = None
+    # The state of that component's files, if any build sees it.
+    files: HostFiles | None = None
 
     @property
     def isolation(self) -> str | None:
@@ -118,7 +122,13 @@ def make_plan(lock: Lock, isolation: Isolation, context: Context, options: PlanO
     goals = goals or default_goals(lock)
     order, system = required_nodes(lock, goals), base_system()
     caches = context.caches if options.use_caches else Caches()
-    probe = cache(probe_host)
+    direct_needs = [need for node in lock.components.values() if node.build for need in node.needs]
+    read_by_builds = set(lock.graph.runtime_closure(direct_needs))
+
+    @cache
+    def probe(name: NodeName, role: str | None, pin: HostPin) -> tuple[HostComponent, HostFiles | None]:
+        found = probe_host(name, role, pin)
+        return found, survey_host(found, role, context.store) if name in read_by_builds else None
 
     def plan_for(fallback: str) -> Plan:
         steps: dict[NodeName, Step] = {}
@@ -173,7 +183,7 @@ def _step(
     name: NodeName,
     earlier: dict[NodeName, Step],
     system: dict[str, str],
-    probe: Callable[[NodeName, str | None, HostPin], HostComponent],
+    probe: Callable[[NodeName, str | None, HostPin], tuple[HostComponent, HostFiles | None]],
     context: Context,
 ) -> Step:
     node = lock.components[name]
@@ -181,26 +191,31 @@ def _step(
     image = next(iter(earlier.values()), None)
     in_image = image is not None and isinstance(image.node.source, ImagePin) and _runs_in_image(lock, name)
     sees = (*([image] if image and in_image else []), *(earlier[need] for need in lock.visible_needs(name)))
-    found = probe(name, node.role, node.source) if isinstance(node.source, HostPin) and not in_image else None
+    found, files = None, None
+    if isinstance(node.source, HostPin) and not in_image:
+        found, files = probe(name, node.role, node.source)
 
     def step(host: dict[str, str]) -> Step:
         inputs = node_inputs(lock, name, {need.name: need.entry.key for need in sees}, host)
         entry = context.store.entry(key_of(inputs), name)
         folder = context.absolute(node.source.path) if isinstance(node.source, EditablePin) else None
-        return Step(
+        planned = Step(
             name=name,
             node=node,
             inputs=inputs,
             entry=entry,
             build_inputs=sees,
             found=found,
+            files=files,
             project_folder=folder,
         )
+        return _built_before_fingerprints(planned, lock, context) or planned
 
     if isinstance(node.source, HostPin) and in_image:
         return step({"isolation": IMAGE, "prefix": node.source.prefix or ""})
     if not node.build:
-        return step(found.identity() if found else {})
+        fingerprint = {"fingerprint": files.fingerprint} if files else {}
+        return step(found.identity() | fingerprint if found else {})
     if (
         isinstance(node.build, TensorflowBuild)
         and not lock.target.compute_capabilities
@@ -209,6 +224,26 @@ def _step(
         hint = 'Name the cards under [target]: gpus = ["Tesla V100"], or compute_capabilities = ["7.0"].'
         raise InputError("no-target", f"{name} is built with CUDA, but for no card", hint)
     return step({"isolation": IMAGE} if in_image else system)
+
+
+def _built_before_fingerprints(step: Step, lock: Lock, context: Context) -> Step | None:
+    """Return the step under the key of older releases, which knew a host component by a single file.
+
+    Such a result counts only if none of the component's files has changed since it was made.
+    """
+    changes = [need.files.changed_ns for need in step.build_inputs if need.files]
+    if not changes or step.entry.exists():
+        return None
+    former = {
+        need.name: key_of(node_inputs(lock, need.name, {}, need.found.identity()))
+        for need in step.build_inputs
+        if need.found
+    }
+    inputs = step.inputs | {"needs": step.inputs["needs"] | former}
+    entry = context.store.entry(key_of(inputs), step.name)
+    if entry.exists() and (entry.folder / RECORD).stat().st_mtime_ns > max(changes):
+        return attrs.evolve(step, inputs=inputs, entry=entry)
+    return None
 
 
 def require_no_pending(lock: Lock, names: Collection[NodeName]) -> None:

@@ -22,6 +22,9 @@ class Probe:
     headers: tuple[str, ...] = ()
     macros: tuple[str, ...] = ()
     prefixes: tuple[str, ...] = ()
+    # Globs below the prefix for what a build reads of it. `own_folders` do not count in / or /usr.
+    files: tuple[str, ...] = ()
+    own_folders: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

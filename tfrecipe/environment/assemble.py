@@ -25,7 +25,8 @@ from tfrecipe.prefix.python import site_folder, site_script
 from tfrecipe.prefix.search_paths import Root
 from tfrecipe.prefix.wheels import installed_wheels_of
 from tfrecipe.store.manifest import LINK
-from tfrecipe.store.placeholder import DEPS, room_left
+from tfrecipe.store.module_times import date_modules
+from tfrecipe.store.placeholder import DEPS, require_searchable, room_left
 from tfrecipe.store.store import Entry, StagingDir, Store
 
 # Part of an environment's key. Raising it assembles environments anew and rebuilds nothing.
@@ -67,6 +68,7 @@ class Assembly:
             self.inputs["editable"] = folders
         self.entry = store.entry(key_of(self.inputs), "env")
         self.path = self.entry.path
+        require_searchable(store.home)
         for folder in ("deps", *filter(None, map(self._prefix_of, self.steps))):
             room_left(str(self.path / folder))
 
@@ -128,6 +130,7 @@ class Assembly:
         if step.found:
             link.symlink_to(step.found.prefix)
         elif prefix is None:
+            date_modules(step.path, step.entry.manifest)  # An older release may have stored it.
             place(step.entry, staging, f"deps/{step.name}", self._moves())
             self._warn_of_missing_dependencies(step)
         else:

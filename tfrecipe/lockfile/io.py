@@ -22,6 +22,14 @@ def read_lock(path: Path) -> Lock:
     return _parsed(path, read_text(path, "bad-lock", limits.LOCK_BYTES))
 
 
+def is_lock_file(path: Path) -> bool:
+    """Return whether tfrecipe wrote a file as a lock, as opposed to Cargo or another tool."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_HEADER) - 1) == _HEADER.rstrip().encode()
+
+
 # One command reads its lock several times.
 @lru_cache(1)
 def _parsed(path: Path, text: str) -> Lock:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tfrecipe.archive.paths import is_inside
-from tfrecipe.files import remove_tree, share_file
+from tfrecipe.files import EPOCH, remove_tree, share_file
 from tfrecipe.prefix.relocate import Moves, moved, moved_link
 from tfrecipe.store.manifest import FOLDER, LINK, Item
 from tfrecipe.store.store import Entry, StagingDir
@@ -47,6 +47,8 @@ def _place(source: str, path: str, item: Item, staging: StagingDir, moves: Moves
         with open(path, "xb") as file:
             file.write(moved(Path(source).read_bytes(), moves))
         shutil.copystat(source, path)
+        if path.endswith(".py"):  # so that `date_modules` gives the new content a time of its own
+            os.utime(path, (EPOCH, EPOCH))
     else:
         share_file(source, path)
         # A copy's inode could be freed and used again; the original's cannot while the store holds it.

@@ -16,6 +16,7 @@ from tfrecipe.catalog.roles import roles
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.discovery import shipped_recipes
 from tfrecipe.recipe.model import FORMAT, SOURCE_KEYS, SOURCE_PARTS
+from tfrecipe.recipe.search_folders import rebased
 from tfrecipe.schema.document import Document, ValidationIssue, validation_error
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path, suggestion
@@ -79,6 +80,7 @@ def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssu
         _expand_tasks(table.get("tasks"), document.path.parent)
         if isinstance(environment := table.get("environment"), dict):
             _fold_names(environment, "components")
+            _rebase_prepend(environment.get("prepend"), document.path.parent, documents[0].path.parent)
         merged = _merge(merged, table)
     if isinstance(components := merged.get("components"), dict) and len(components) > limits.COMPONENTS:
         message = (
@@ -87,6 +89,16 @@ def merge_extends(documents: list[Document]) -> tuple[Table, list[ValidationIssu
         )
         raise InputError("bad-recipe", message, "Split it into several recipes.")
     return merged, issues
+
+
+def _rebase_prepend(prepend: object, folder: Path, childs_folder: Path) -> None:
+    """Make an ancestor's relative search folders relative to the recipe that is being loaded."""
+    if isinstance(prepend, dict) and folder != childs_folder:
+        for name, values in prepend.items():
+            prepend[name] = [
+                rebased(name, value, folder, childs_folder) if isinstance(value, str) else value
+                for value in (values if isinstance(values, list) else [values])
+            ]
 
 
 def _with_roles_folded(value: Any) -> Any:

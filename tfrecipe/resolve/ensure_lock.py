@@ -19,7 +19,9 @@ from tfrecipe.resolve.validation import warnings_of
 from tfrecipe.schema.types import NodeName
 from tfrecipe.sources.base import Context, PinOptions
 from tfrecipe.sources.bazel.scan import is_source_fetched, scan_workspace, uses_bazel
+from tfrecipe.sources.folder_selection import record_outputs
 from tfrecipe.sources.kinds import inputs_of
+from tfrecipe.sources.own_outputs import log_files
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path
 
@@ -69,6 +71,8 @@ def ensure_lock(
         write_lock_file(lock, context)
         lines = changes(previous, lock) if previous else []
         context.reporter.note("\n  ".join([f"wrote {display_path(context.lock_file)}", *lines]))
+    if mode is LockMode.UPDATE:
+        record_outputs(log_files(), lock, context)
     return lock
 
 

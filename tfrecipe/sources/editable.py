@@ -11,7 +11,7 @@ from tfrecipe.files import copy_tree, walk
 from tfrecipe.lockfile.pins import EditablePin
 from tfrecipe.recipe.model import Component
 from tfrecipe.sources.base import Context, SourceKind, UnpackTarget
-from tfrecipe.sources.path_filter import path_filter
+from tfrecipe.sources.folder_selection import path_filter
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path
 

@@ -98,7 +98,7 @@ def pin_git(component: Component, previous: Pin | None, pinning: PinOptions) -> 
     pin = GitPin(url=url, rev=component.rev, submodules=bool(component.submodules))
     old = previous if isinstance(previous, GitPin) and previous.rev == pin.rev else None
     # A commit id names the same commit in any mirror. A branch or a tag need not.
-    if old and old.url != url and not re.fullmatch(r"[0-9a-f]{7,}([~^].*)?", pin.rev):
+    if old and old.url != url and not _names_commit(old):
         old = None
     if old and old.tree and old.submodules == pin.submodules:
         return attrs.evolve(old, url=url)
@@ -120,6 +120,13 @@ def pin_git(component: Component, previous: Pin | None, pinning: PinOptions) -> 
             return pending
         raise
     return attrs.evolve(pin, commit=GitRevision(commit), tree=tree)
+
+
+def _names_commit(pin: GitPin) -> bool:
+    """Return whether a pin's `rev` is known to be a commit id. A tag such as 20240116 only looks like one."""
+    if re.fullmatch(r"[0-9a-f]{40}([~^].*)?", pin.rev):
+        return True
+    return len(pin.rev) >= 7 and (pin.commit or "").startswith(pin.rev)
 
 
 def _move(source: Path, empty: Path) -> None:

@@ -5,13 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tfrecipe.files import reset_times
+from tfrecipe.catalog.roles import NVIDIA_ROLES
+from tfrecipe.files import reset_times, walk
 from tfrecipe.lockfile.model import Node
-from tfrecipe.lockfile.pins import CondaPin, FilePin, Pin, PypiPin
+from tfrecipe.lockfile.pins import CondaPin, FilePin, GitPin, Pin, PypiPin
 from tfrecipe.prefix.nvidia import apply_update, normalize_nvidia_tree
 from tfrecipe.recipe.model import Component
 from tfrecipe.sources import conda, editable, git, host, oci, path, pypi, url
 from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
+from tfrecipe.sources.links import warn_of_outward_links
 from tfrecipe.sources.patches import apply_patches, patch_inputs
 from tfrecipe.store.store import StagingDir
 
@@ -70,6 +72,10 @@ def unpack_source(placement: UnpackTarget, context: Context) -> None:
             url.lay_out_file(update, tree, context)
             apply_update(tree, root, node.role, update.filename)
     apply_patches([patch for patch in node.patches if not patch.external], root, context)
+    # A folder's links are checked when it is locked. NVIDIA's lead to where its installer would put things.
+    if isinstance(node.source, FilePin | GitPin) and node.role not in NVIDIA_ROLES:
+        names = (name for name, entry in walk(root) if entry.is_symlink())
+        warn_of_outward_links(f"the source of {placement.name}", root, names, context.reporter)
     # Packages bring their own times, which their bytecode and Bazel depend on.
     if not isinstance(node.source, CondaPin | PypiPin):
         reset_times(root)

@@ -1,21 +1,26 @@
 """Pin local files and directories by their content, and copy them into the store."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tfrecipe.digest import Sha256, hash_file, hash_tree
-from tfrecipe.errors import FetchError
+from tfrecipe.errors import FetchError, InputError
 from tfrecipe.files import copy_tree, walk
 from tfrecipe.lockfile.pins import EditablePin, FolderPin, LocalFilePin, Pin
+from tfrecipe.recipe.discovery import project_of
 from tfrecipe.recipe.model import Component
 from tfrecipe.schema.types import FileName
 from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
 from tfrecipe.sources.download import Download
 from tfrecipe.sources.editable import pin_editable
-from tfrecipe.sources.path_filter import path_filter
+from tfrecipe.sources.exclude import Pattern
+from tfrecipe.sources.folder_selection import IGNORED_NAMES, Selection, select
+from tfrecipe.sources.links import warn_of_outward_links
 from tfrecipe.sources.url import place_file, unpacks
 from tfrecipe.stamps import observe
-from tfrecipe.text import display_path
+from tfrecipe.text import display_path, format_list
 
 
 class LocalFileSource(SourceKind[LocalFilePin]):
@@ -38,7 +43,8 @@ class FolderSource(SourceKind[FolderPin]):
     def unpack(self, pin: FolderPin, placement: UnpackTarget, context: Context) -> None:
         """Copy the directory without its excluded files, and verify the copy against the pin."""
         folder, copy = context.absolute(pin.path), placement.staging.path
-        copy_tree(folder, copy, path_filter(folder, pin.exclude, pin.gitignore, context))
+        names = set(pinned_names(pin, context))
+        copy_tree(folder, copy, lambda name: name not in names)
         # Empty directories are not pinned, because git drops them. Remove them so that no build uses them.
         for path in reversed(
             [Path(entry.path) for _, entry in walk(copy) if entry.is_dir(follow_symlinks=False)]
@@ -47,47 +53,87 @@ class FolderSource(SourceKind[FolderPin]):
                 path.rmdir()
         # The copy is what gets built, so the copy is what is verified.
         if (found := tree_hash(copy)) != pin.tree:
-            message = (
-                f"{display_path(folder)} changed after it was locked: expected {pin.tree}, found {found}"
-            )
-            raise FetchError("hash-mismatch", message, "Run the command again.")
+            raise _changed(pin, found, names, context)
 
 
 def pinned_names(pin: FolderPin | EditablePin, context: Context) -> list[str]:
-    """List the relative paths in a pinned directory, leaving out those that are excluded."""
+    """List the names in a pinned folder that its hash covers."""
     folder = context.absolute(pin.path)
-    return [name for name, _ in walk(folder, path_filter(folder, pin.exclude, pin.gitignore, context))]
+    tree = pin.tree if isinstance(pin, FolderPin) else None
+    return _names_for(tree, folder, select(folder, pin.exclude, pin.gitignore, context))
 
 
-def tree_hash(folder: Path, skip: Callable[[str], bool] = lambda name: False) -> Sha256:
-    """Hash a directory's tree, leaving out the paths for which `skip` is true."""
-    return hash_tree(folder, (name for name, _ in walk(folder, skip)))
+def tree_hash(folder: Path) -> Sha256:
+    """Hash everything in a folder."""
+    return hash_tree(folder, (name for name, _ in walk(folder)))
 
 
-def _observed_names(folder: Path, skip: Callable[[str], bool]) -> Iterator[str]:
-    for name, entry in walk(folder, skip):
-        # Changing a symlink changes its directory, which is observed already.
-        if not entry.is_symlink():
-            observe(entry.path)
-        yield name
+def _names_for(tree: Sha256 | None, folder: Path, selection: Selection) -> list[str]:
+    """Return a selection's names, with its by-products if `tree` covers those, as in older locks."""
+    everything = [*selection.names, *selection.by_products]
+    if tree and selection.by_products and hash_tree(folder, everything) == tree:
+        for name in selection.by_products:
+            observe(folder / name)
+        return everything
+    return selection.names
+
+
+def _changed(pin: FolderPin, found: Sha256, names: set[str], context: Context) -> FetchError:
+    """Make the error for a folder that has changed. A lock has no hash per file, so times must tell."""
+    folder, times = context.absolute(pin.path), {}
+    for name in names:
+        with suppress(FileNotFoundError):
+            if not (folder / name).is_dir():
+                times[name] = (folder / name).lstat().st_ctime_ns
+    newest = sorted(times, key=times.__getitem__, reverse=True)[:3]
+    message = (
+        f"{display_path(folder)} changed after it was locked: expected {pin.tree}, found {found}. "
+        f"Its most recently changed files: {format_list(newest) or 'none'}"
+    )
+    hint = "Run the command again. If a program keeps writing there, add its files to `exclude`."
+    return FetchError("hash-mismatch", message, hint, files=newest)
+
+
+def _report_unmatched(folder: Path, selection: Selection, context: Context) -> None:
+    """Warn of each pattern that matches nothing. Refuse one that misses the very file that it names."""
+    top, names = folder.resolve(), set(selection.names)
+    for pattern in selection.unmatched:
+        problem = f"the `exclude` pattern {pattern.written!r} matches nothing in {display_path(folder)}"
+        bases = (context.recipe_file.parent, project_of(context.recipe_file), folder)
+        for base in () if pattern.is_negated else bases:
+            path = Path(os.path.normpath(base / os.path.expanduser(pattern.written)))
+            for meant in (f"/{path.relative_to(root)}" for root in (folder, top) if root in path.parents):
+                if any(map(Pattern(meant).matches, names)):
+                    hint = f"Patterns start from the source's own folder: write {meant!r}."
+                    raise InputError("bad-recipe", problem, hint)
+        # These are left out anyway, and whether they are there is chance.
+        if IGNORED_NAMES.isdisjoint(pattern.written.split("/")):
+            context.reporter.warn(problem)
 
 
 def pin_path(component: Component, previous: Pin | None, pinning: PinOptions) -> Pin:
-    """Hash a local file or directory, and check the result against the recipe's `sha256` if it has one."""
+    """Hash a local file or folder, and check it against the recipe's `sha256`, if there is one."""
     path, context = component.path, pinning.context
     assert path
     if component.editable:
+        if component.exclude and path.is_dir():
+            _report_unmatched(path, select(path, component.exclude, EditablePin.gitignore, context), context)
         return pin_editable(component, context)
     pin: FolderPin | LocalFilePin
     observe(path)
     if path.is_dir():
         gitignore = bool(component.gitignore)
-        found = hash_tree(
-            path, _observed_names(path, path_filter(path, component.exclude, gitignore, context))
-        )
+        selection = select(path, component.exclude, gitignore, context, observed=True)
+        _report_unmatched(path, selection, context)
+        warn_of_outward_links(display_path(path), path, selection.names, context.reporter)
+        known = component.sha256 or (previous.tree if isinstance(previous, FolderPin) else None)
+        found = hash_tree(path, _names_for(known, path, selection))
         pin = FolderPin(
             path=context.relative(path), tree=found, exclude=component.exclude, gitignore=gitignore
         )
+    elif component.exclude:
+        message = f"`exclude` applies only to a folder, and {display_path(path)} is a file"
+        raise InputError("bad-recipe", message, "Unpack it and name the folder, or remove `exclude`.")
     else:
         found = hash_file(path)
         pin = LocalFilePin(

@@ -38,6 +38,7 @@ from tfrecipe.store.inventory import TRASH
 from tfrecipe.store.lease import LEASE_SECONDS, Holder, holder_of, host_name
 from tfrecipe.store.lock import StoreLock
 from tfrecipe.store.manifest import LINK, seal
+from tfrecipe.store.module_times import date_modules
 from tfrecipe.store.permissions import READABLE, make_folder, user_id
 from tfrecipe.store.roots import LiveRoots
 
@@ -286,6 +287,7 @@ class Store:
 def _finish(staged: StagingDir, record: Mapping[str, object], uses: set[str]) -> None:
     """Seal a staged result, write its metadata, and flush both to the disk."""
     staging, manifest = staged.path.parent, seal(staged.path, staged.known)
+    date_modules(staged.path, manifest)
     metadata = {
         MANIFEST: json.dumps(manifest).encode(),
         RECORD: json.dumps(record, indent=1).encode(),

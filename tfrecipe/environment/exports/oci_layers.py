@@ -22,8 +22,8 @@ from tfrecipe.lockfile.model import MAIN_GROUP
 from tfrecipe.lockfile.pins import CondaPin, EditablePin, ImagePin
 from tfrecipe.prefix.editable import editable_files
 from tfrecipe.prefix.relocate import moved, moved_link
+from tfrecipe.sources.folder_selection import path_filter
 from tfrecipe.sources.oci import ROOT
-from tfrecipe.sources.path_filter import path_filter
 from tfrecipe.store.manifest import FOLDER, LINK, PROGRAM
 from tfrecipe.store.store import Entry
 
