@@ -25,7 +25,7 @@ class SmallDisk:
 
     def leave(self, kilobytes):
         """Fill it but for so much."""
-        (ballast := self.seen / "ballast").unlink(missing_ok=True)
+        (ballast := self.seen / ".ballast").unlink(missing_ok=True)
         free = os.statvfs(self.seen)
         with ballast.open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, max(1, free.f_bavail * free.f_frsize - (kilobytes << 10)))
@@ -64,6 +64,30 @@ def test_a_build_that_fills_the_disk_exits_6_and_gc_can_make_room(lab, disk):
     disk.cli("realize", code=6, error="disk-full")
     disk.leave(0)
     assert disk.cli("gc", "--older-than", "0", "--json").json["freed"] > 10_000_000
+
+
+@pytest.mark.parametrize("spares", [True, False], ids=["with spare files", "an older store"])
+def test_gc_makes_room_though_no_file_can_be_created(lab, disk, spares):
+    for text in "123":
+        lab.recipe(f'components.a.path = "../{lab.write(f"src{text}/text", text).parent.name}"')
+        disk.cli("realize")
+    disk.cli("rollback")
+    for spare in () if spares else list(disk.seen.glob("locks/spare-*")):
+        spare.unlink()
+    disk.leave(0)
+    usage = os.statvfs(disk.seen)
+    limit = f"remount,nr_inodes={usage.f_files - usage.f_ffree}"
+    subprocess.run(
+        [*disk.prefix, "mount", "--options-mode=ignore", "-o", limit, "small", disk.place], check=True
+    )
+    assert os.statvfs(disk.seen).f_ffree == 0
+    # This frees nothing, and so must hand back what it borrowed.
+    assert disk.cli("gc", "--json").json["removed"] == []
+    removed = disk.cli("gc", "--older-than", "0", "--json").json["removed"]
+    assert [Path(item["path"]).name for item in removed if item["kind"] == "generation"] == ["1", "3"]
+    assert os.statvfs(disk.seen).f_ffree > 20
+    disk.cli("verify")
+    assert disk.cli("run", "--", "sh", "-c", 'cat "$TFRECIPE_ENV/deps/a/text"').out == "2"
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ PHASES = {
     ("environment/assemble.py", None): "assemble",
     ("environment/generations.py", None): "switch",
     ("maintenance/gc.py", "collect"): "gc",
-    ("maintenance/gc.py", "_move_to_trash"): "gc trash",
+    ("maintenance/trash.py", "move_to_trash"): "gc trash",
     ("share/cache_push.py", None): "push",
     ("api/verify.py", "_repair"): "repair",
 }

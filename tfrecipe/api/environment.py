@@ -30,6 +30,7 @@ from tfrecipe.sources.base import Context
 from tfrecipe.sources.folder_selection import record_outputs
 from tfrecipe.store.placeholder import require_searchable
 from tfrecipe.store.profile import Profile
+from tfrecipe.store.shell_leases import hold_for_calling_shell
 from tfrecipe.text import suggestion
 
 if TYPE_CHECKING:
@@ -52,17 +53,24 @@ class ActiveEnvironment:
 
 
 def enter(
-    recipe: str | None, number: int | None, reporter: Reporter, stay: bool = False, check_host: bool = False
+    recipe: str | None,
+    number: int | None,
+    reporter: Reporter,
+    stay: bool = False,
+    check_host: bool = False,
+    for_caller: bool = False,
 ) -> ActiveEnvironment:
     """Select a generation and compute the environment variables that activate it.
 
     With `stay`, the generation stays protected from `gc` while the program that this process execs runs.
+    With `for_caller`, it stays protected while the shell that started this process lives.
     """
     require_linux()
     path = find_recipe(recipe)
     with open_context(path, reporter, offline=True) as context:
         generations, number = _generations(path, number, context)
         record_run_inputs(generations, number, context)
+        purpose = str(generations.folder(number))
         number = select_generation(generations, number, context)
         activation, outside = generations.get(number).activation, own_variables()
         inside = activation.applied_to(outside)
@@ -72,6 +80,8 @@ def enter(
             from tfrecipe.api.host_warnings import warn_if_host_cannot_run
 
             warn_if_host_cannot_run(lock, project_of(path), reporter)
+        if for_caller:
+            hold_for_calling_shell(context.store.roots, token_of(generations.folder(number)), purpose)
         if stay:
             context.store.roots.hand_over()
         return ActiveEnvironment(

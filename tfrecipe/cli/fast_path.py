@@ -53,7 +53,7 @@ def _run(stamp: Stamp, command: list[str]) -> None:
     # Add the GC root before validating the stamp, or `gc` could remove the generation in between.
     roots, activation = LiveRoots(Path(stamp.home)), stamp.answer["activation"]
     assert isinstance(activation, dict)
-    roots.add(str(stamp.answer["token"]))
+    roots.add_generation(str(stamp.answer["token"]))
     if not stamp.is_valid():
         roots.close()
         return

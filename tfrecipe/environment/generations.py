@@ -7,10 +7,14 @@ N/keeps.json        the keys and hashes that realizing it looked up
 N/spare.json        a copy of those files, and what the store held for it, for `verify`
 N/used              there once it has been current, and dated when it last was
 N/exported          there once an export has named it by number
+N.removed/          an empty folder in place of the highest generation, so that its number is not given again
+
+The time of the folder N itself is that of the last command that used the generation.
 """
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,6 +34,7 @@ from tfrecipe.store.store import Entry, Store
 
 CURRENT, DESCRIPTION, KEEPS, USED, EXPORTED = "current", "generation.json", "keeps.json", "used", "exported"
 LINK, LAUNCHER, BACKUP = "env", "run", "spare.json"
+TOMBSTONE = ".removed"
 
 
 @attrs.frozen(kw_only=True)
@@ -72,6 +77,25 @@ def generation_folders(profile: Path) -> list[Path]:
     return sorted(complete, key=lambda folder: int(folder.name))
 
 
+def tombstones(profile: Path) -> list[Path]:
+    """List the folders that stand for a profile's removed generations."""
+    return [path for path in children(profile) if re.fullmatch(rf"\d+{re.escape(TOMBSTONE)}", path.name)]
+
+
+def last_number(profile: Path) -> int:
+    """Return the highest number that a profile's generations have ever had, or 0."""
+    # One that has lost its description counts. One that a killed run began was never announced.
+    written = (path for path in children(profile) if {path / DESCRIPTION, path / BACKUP} & {*children(path)})
+    names = (path.stem for path in (*written, *tombstones(profile)))
+    return max(map(int, filter(str.isdigit, names)), default=0)
+
+
+def was_current_since(folder: Path, moment: float) -> bool:
+    """Return whether a generation has been the current one at any time since `moment`."""
+    used = folder / USED
+    return int(folder.name) == current_in(folder.parent) or (used.exists() and used.stat().st_mtime >= moment)
+
+
 def current_in(profile: Path) -> int | None:
     """Return the number of a profile's current generation, or None if it has none."""
     return int(os.readlink(profile / CURRENT)) if (profile / CURRENT).is_symlink() else None
@@ -101,8 +125,8 @@ class Generations:
         return self.profile.folder / (CURRENT if number is None else str(number))
 
     def hold(self, number: int) -> bool:
-        """Protect a generation from `gc`, and return whether it still exists."""
-        self.profile.store.roots.add(token_of(self.folder(number)))
+        """Protect a generation from `gc`, date its use, and return whether it still exists."""
+        self.profile.store.roots.add_generation(token_of(self.folder(number)))
         return (self.folder(number) / DESCRIPTION).exists()
 
     def get(self, number: int) -> Generation:
@@ -131,7 +155,7 @@ class Generations:
                 if number and number in numbers and self.get(number) == generation:
                     break
             else:
-                self._write(self.folder(number := max(numbers, default=0) + 1), generation)
+                self._write(self.folder(number := last_number(self.profile.folder) + 1), generation)
             if not (self.folder(number) / BACKUP).exists():
                 write_backup(self.folder(number), self.profile.store)
             return number

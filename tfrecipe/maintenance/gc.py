@@ -6,24 +6,21 @@ given up, oldest first, to meet an age or size limit.
 """
 
 import os
-import secrets
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import attrs
 
 from tfrecipe.environment import generations
-from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.keys import key_of
 from tfrecipe.maintenance.gc_roots import GcRoots, profile_folders, read_notes, recipe_of, scan_tokens
+from tfrecipe.maintenance.in_use import tokens_in_use
+from tfrecipe.maintenance.trash import empty_trash, move_to_trash
 from tfrecipe.store import inventory
-from tfrecipe.store.entry import DAMAGED
 from tfrecipe.store.inventory import Usage, children
-from tfrecipe.store.lease import host_name
+from tfrecipe.store.lease import UNSEEN_SECONDS, host_name
 from tfrecipe.store.profile import Profile
-from tfrecipe.store.roots import environments_in_use
+from tfrecipe.store.spares import SpareFiles
 from tfrecipe.store.store import Entry, Store
 
 
@@ -71,34 +68,22 @@ def collect(store: Store, builds: Sequence[Path], limits: Limits, dry_run: bool)
     """Remove what no GC root keeps from a store and its build directories. A dry run only lists it."""
     if not (store.home / "format").is_file():
         return Collection(removed=[], freed=0, remaining=0)
+    store.roots.spares = SpareFiles(store.home)
     with store.locked("collecting", "the store's garbage"):
         # Measure before freezing the roots, because measuring is slow and other processes wait on a freeze.
         usage = Usage(item.path for item in GcRoots(store.home, builds).store_items)
-        with store.roots.frozen() as live:
-            removed = _Collector(store.home, builds, usage, limits, live).removals()
-            trash = [] if dry_run else _move_to_trash(removed, store)
-        for path in trash:
-            remove_tree(path)
+        trash: list[Path] = []
+        try:
+            with store.roots.frozen() as live:
+                collector = _Collector(store.home, builds, usage, limits, live, store.roots.lease.now())
+                removed = collector.removals()
+                for item in () if dry_run else removed:
+                    trash += move_to_trash(item.kind, item.path, store.home)
+        finally:
+            empty_trash(trash)
+    for note in collector.notes():
+        store.reporter.note(note)
     return Collection(removed=removed, freed=sum(item.size for item in removed), remaining=usage.total)
-
-
-def _move_to_trash(removed: Sequence[Removed], store: Store) -> list[Path]:
-    """Rename the items to trash names, so that a half-deleted item is never taken for a complete one."""
-    trash = []
-    for item in removed:
-        if item.kind == inventory.DOWNLOAD:
-            (store.home / "imported" / item.path.name).unlink(missing_ok=True)
-        # A process that has just ended may have removed its own scratch directory.
-        with suppress(FileNotFoundError):
-            if (
-                item.kind == inventory.GENERATION
-                and (item.path.parent / generations.CURRENT).resolve() == item.path.resolve()
-            ):
-                (item.path.parent / generations.CURRENT).unlink()
-            trash.append(item.path.rename(item.path.with_name(inventory.TRASH + secrets.token_hex(8))))
-        if item.kind == inventory.ENTRY:
-            (store.home / DAMAGED / Entry.at(item.path).key).unlink(missing_ok=True)
-    return trash
 
 
 def _is_abandoned(profile: Path) -> bool:
@@ -129,11 +114,14 @@ class _Collector:
     """Decides what to remove. `held` tokens always stay, and `claims` may be given up."""
 
     def __init__(
-        self, home: Path, builds: Sequence[Path], usage: Usage, limits: Limits, live: set[str]
+        self, home: Path, builds: Sequence[Path], usage: Usage, limits: Limits, live: set[str], now: float
     ) -> None:
-        self.usage, self.limits = usage, limits
+        self.usage, self.limits, self.live, self.now = usage, limits, live, now
         self.roots = GcRoots(home, builds)
-        self.held = live | {Entry.at(path.parent).key for path in environments_in_use()}
+        self.processes = tokens_in_use(self.roots.store_items, [home, *builds], now)
+        self.held = live | self.processes.keys()
+        # For each generation that stays only because it may be in use: its last use, and a note that says so.
+        self.spared: list[tuple[float, str]] = []
         if not limits.imported:
             spared = (*children(home / "imported"), *children(home / inventory.SET_ASIDE))
             self.held |= {path.name for path in spared}
@@ -153,21 +141,25 @@ class _Collector:
         fixed = profile.parent.name != str(os.getuid()) or Profile.lock_name_at(profile) in self.held
         abandoned, newest = _is_abandoned(profile), 0.0
         for folder in generations.generation_folders(profile):
-            dates = [folder / generations.DESCRIPTION, folder / generations.USED]
+            dates = [folder / generations.DESCRIPTION, folder / generations.USED, folder]
             newest = max(newest, dates[0].stat().st_mtime)
             current = int(folder.name) == generations.current_in(profile)
             exported = (folder / generations.EXPORTED).exists() or (
                 current and (profile / generations.EXPORTED).exists()
             )
             token = generations.token_of(folder)
-            in_use = Entry.at((folder / "env").resolve().parent).key in self.held and current
-            if fixed or in_use or (current and not abandoned) or (exported and not self.limits.exported):
+            last_use = max(file.stat().st_mtime for file in dates if file.exists())
+            if fixed or (current and not abandoned) or (exported and not self.limits.exported):
                 self.held.add(token)
+            elif reason := self._sign_of_use(folder):
+                self.held.add(token)
+                name = profile.name.partition("-")[2]
+                self.spared.append((last_use, f"generation {folder.name} of {name} stays: {reason}"))
             else:
-                yield _Claim(max(file.stat().st_mtime for file in dates if file.exists()), frozenset([token]))
+                yield _Claim(last_use, frozenset([token]))
         # Slurm jobs run offline, and may wait for days with no process to hold their inputs.
         for job_spec in (mark.with_name("ticket.json") for mark in profile.glob("jobs/*/submitted")):
-            if fixed:
+            if fixed or self._may_be_unfinished(job_spec.parent):
                 self.held |= scan_tokens(job_spec)
             else:
                 yield _Claim(job_spec.parent.stat().st_mtime, frozenset(scan_tokens(job_spec)))
@@ -182,14 +174,46 @@ class _Collector:
             else:
                 yield _Claim(changed, tokens)
 
-    def removals(self) -> list[Removed]:
+    def _sign_of_use(self, folder: Path) -> str | None:
+        """Say why a generation is or may be in use, or return None if nothing suggests that."""
+        token, environment = generations.token_of(folder), Entry.at((folder / "env").resolve().parent).key
+        if pid := self.processes.get(token) or self.processes.get(environment):
+            return f"process {pid} uses it"
+        if token in self.live:
+            return "a running command, or a shell that activated it, uses it"
+        # Nothing shows a job that loaded a module on another host, or one that still waits in a queue.
+        if not self.limits.exported and (mark := folder.parent / generations.EXPORTED).exists():
+            since = max(mark.stat().st_mtime, self.now - UNSEEN_SECONDS)
+            if generations.was_current_since(folder, since):
+                return "a job that an export started on another host may use it. If none does, add --exported"
+        return None
+
+    def _may_be_unfinished(self, job: Path) -> bool:
+        """Return whether a Slurm job has left no outcome, and is recent enough to be waiting or running."""
+        try:
+            submitted = (job / "submitted").stat().st_mtime
+            ended = any(file.stat().st_mtime >= submitted for file in job.glob("outcome-*.json"))
+        except FileNotFoundError:
+            return False
+        return not ended and submitted > self.now - UNSEEN_SECONDS
+
+    def notes(self) -> list[str]:
+        """Explain the generations that stay although the limits call for them. Call this after `removals`."""
         age, size = self.limits.older_than, self.limits.max_size
-        cutoff = time.time() - (age or 0)
+        too_large = size is not None and self.usage.total > size
+        return [
+            note for used, note in self.spared if too_large or (age is not None and used <= self.now - age)
+        ]
+
+    def removals(self) -> list[Removed]:
+        """List the items to remove, giving up as few claims as the limits allow."""
+        age, size = self.limits.older_than, self.limits.max_size
+        cutoff = self.now - (age or 0)
         removed: list[Removed] = []
         left, total = list(self.roots.store_items), self.usage.total
         for given_up in range(len(self.claims) + 1):
             if given_up:
-                too_old = age is not None and self.claims[given_up - 1].time <= cutoff
+                too_old = age is not None and (not age or self.claims[given_up - 1].time <= cutoff)
                 if not too_old and (size is None or total <= size):
                     break
             claimed = (token for claim in self.claims[given_up:] for token in claim.tokens)

@@ -53,8 +53,10 @@ class GcRoots:
         for profile in profile_folders(home):
             for folder in generations.generation_folders(profile):
                 self.store_items.append(StoreItem(inventory.GENERATION, folder, generations.token_of(folder)))
-            trash = (path for path in children(profile) if path.name.startswith(inventory.TRASH))
-            self.store_items += (StoreItem(inventory.LEFTOVER, path, path.name) for path in trash)
+            self.store_items += inventory.items_in(profile, "profiles")
+            # A killed `gc` may have left files in a tombstone.
+            remains = (path for folder in generations.tombstones(profile) for path in children(folder))
+            self.store_items += (StoreItem(inventory.LEFTOVER, path, str(path)) for path in remains)
         self._keeps: dict[str, set[str]] = {}
         for item in self.store_items:
             if item.kind == inventory.ENTRY:

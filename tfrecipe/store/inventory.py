@@ -14,6 +14,27 @@ ENTRY, DOWNLOAD, GENERATION, LOG = "entry", "download", "generation", "log"
 BUILD, CACHE, LEFTOVER, SET_ASIDE = "build", "cache", "leftover", "set-aside"
 TRASH = ".trash-"
 
+CACHES = (
+    *("bazel-needs", "bytecode", "conda-packages", "conda-repodata", "first-use", "git", "host-files"),
+    *("origins", "pypi-facts", "pypi-pages", "stamps", "surveys"),
+)
+# The names that tfrecipe gives, by folder: each one's pattern, its kind, and the token that keeps it, where
+# \1 is the pattern's group. Whatever has another name is someone else's, and `gc` leaves it alone.
+_NAMES = {
+    # A staging directory is protected by its process's id, not by the key of its result.
+    "entries": [(r"([0-9a-f]{32})-.+", ENTRY, r"\1"), (r"\.[0-9a-f]{32}-([0-9a-f]{16})", LEFTOVER, r"\1")],
+    "downloads": [(r"([0-9a-f]{64})", DOWNLOAD, r"\1")],
+    "snapshots": [(r"([0-9a-f]{64})", LEFTOVER, r"\1")],
+    SET_ASIDE: [(r"(\d{8}-\d{6}-[0-9a-f]{4})", SET_ASIDE, r"\1")],
+    "partial": [(r"([0-9a-f]{16})", LEFTOVER, r"\1"), (r"([0-9a-f]{64})(\.\w+)?", LEFTOVER, r"\1")],
+    "logs": [(r"([0-9a-f]{32})-.+\.log", LOG, r"\1")],
+    "cache": [(rf"((?:{'|'.join(CACHES)})(-\d+)?)", CACHE, r"cache/\1")],
+    # The token is the name of the lock that the build takes.
+    "builds": [(r"([0-9a-f]{20}-.+?)(\.rebuilt|\.refused)?", BUILD, r"build-\1")],
+    "profiles": [],
+}
+_TRASH_NAME = (rf"({re.escape(TRASH)}[0-9a-f]{{16}})", LEFTOVER, r"\1")
+
 _Inode = tuple[int, int]
 
 
@@ -40,42 +61,29 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
+def items_in(folder: Path, role: str) -> Iterator[StoreItem]:
+    """Yield what tfrecipe has put into a folder. `role` is the name of such a folder in a store."""
+    for path in children(folder):
+        for pattern, kind, token in (*_NAMES[role], _TRASH_NAME):
+            if found := re.fullmatch(pattern, path.name):
+                yield StoreItem(kind, path, found.expand(token))
+
+
 def list_store_items(home: Path, builds: Iterable[Path]) -> Iterator[StoreItem]:
-    """Yield every item of the store except the generations.
-
-    Folders that the store does not own are ignored.
-    """
-
-    def item(kind: str, path: Path, token: str) -> StoreItem:
-        return (
-            StoreItem(LEFTOVER, path, path.name)
-            if path.name.startswith(TRASH)
-            else StoreItem(kind, path, token)
-        )
+    """Yield every item of the store except those in the profiles."""
 
     def of_each_user(name: str) -> list[Path]:
         return [folder for folder in children(home) if re.fullmatch(rf"{name}(-\d+)?", folder.name)]
 
-    for path in children(home / "entries"):
-        # A staging directory is protected by its process's id, not by the key of its result.
-        is_staging = path.name[0] == "."
-        yield item(
-            LEFTOVER if is_staging else ENTRY, path, path.name.lstrip(".").split("-")[-1 if is_staging else 0]
-        )
-    named = [(home / "downloads", DOWNLOAD), (home / "snapshots", LEFTOVER), (home / SET_ASIDE, SET_ASIDE)]
-    for folder, kind in (*named, *((folder, LEFTOVER) for folder in of_each_user("partial"))):
-        # A file that is being written has no name yet by which its writer could hold it.
-        yield from (item(kind, path, path.name) for path in children(folder) if path.suffix != ".tmp")
-    yield from (item(LOG, path, path.name.split("-")[0]) for path in children(home / "logs"))
-    yield from (item(CACHE, path, f"cache/{path.name}") for path in children(home / "cache"))
-    for parent in sorted({*of_each_user("builds"), *builds}):
-        # Another user's builds may be closed to us, and are theirs to collect.
+    for name in ("entries", "downloads", "snapshots", SET_ASIDE, "logs", "cache"):
+        yield from items_in(home / name, name)
+    personal = [(folder, "partial") for folder in of_each_user("partial")]
+    for folder in sorted({*of_each_user("builds"), *builds}):
+        personal += [(folder, "builds"), (folder / "state", "builds")]
+    for folder, role in personal:
+        # Another user's folder may be closed to us, and is theirs to collect.
         with suppress(PermissionError):
-            for path in [*children(parent), *children(parent / "state")]:
-                # The token is the name of the lock that the build takes.
-                lock = f"build-{path.name.removesuffix('.rebuilt').removesuffix('.refused')}"
-                if path != parent / "state":
-                    yield item(BUILD, path, lock)
+            yield from items_in(folder, role)
 
 
 class Usage:

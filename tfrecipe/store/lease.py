@@ -14,20 +14,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfrecipe.store.permissions import READABLE
+from tfrecipe.store.spares import SpareFiles, open_new, remove
 
 if sys.platform != "win32":
     import fcntl
 
 PREFIX = "live-"
 LEASE_SECONDS, _RENEWAL_SECONDS = 60, 5
-# The lease after `exec`, when the process has become the user's program and no longer renews its file.
-_EXEC_LEASE_SECONDS = 30 * 86400
+# How long a program on another host counts as running if it renews no file, as after `exec`.
+UNSEEN_SECONDS = 30 * 86400
 # The descriptor that survives `exec`. It is above the numbers that scripts redirect.
 _INHERITED_DESCRIPTOR = 200
 _LOCKED, _UNLOCKED = "flock", "plain"
 
 # `pids` names the namespace in which `pid` counts, and `start` tells two processes of one number apart.
 Holder = namedtuple("Holder", "id locking boot pids pid start host")
+# `start` is in clock ticks since the machine booted.
+ProcessStatus = namedtuple("ProcessStatus", "state parent flags start")
 
 
 def holder_of(name: str) -> Holder | None:
@@ -56,11 +59,17 @@ def _this_process() -> Holder:
     return Holder(own, _UNLOCKED, boot, pids, pid, start, host_name())
 
 
+def process_status(pid: str) -> ProcessStatus:
+    """Read a process's status from /proc."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].decode().split()
+    return ProcessStatus(state=fields[0], parent=fields[1], flags=int(fields[6]), start=fields[19])
+
+
 def _start_of(pid: str) -> str | None:
     """Return a process's start time, or None if the process is a zombie."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        fields = file.read().rpartition(b")")[2].split()
-    return None if fields[0] in (b"Z", b"X") else fields[19].decode()
+    status = process_status(pid)
+    return None if status.state in ("Z", "X") else str(status.start)
 
 
 def _runs_here(holder: Holder) -> bool:
@@ -100,9 +109,9 @@ class ProcessLease:
     Creating it takes no disk block, so `gc` can run on a full disk.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.holder = folder, _this_process()
-        self._descriptor = os.open(self.file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, READABLE)
+    def __init__(self, folder: Path, spares: SpareFiles | None = None) -> None:
+        self.folder, self.holder, self.spares = folder, _this_process(), spares
+        self._descriptor = open_new(self.file, spares)
         with suppress(OSError):
             os.chmod(self.file, READABLE)
         # Put "flock" in the file name only after taking the lock. Other processes on this machine treat an
@@ -134,7 +143,7 @@ class ProcessLease:
                 if not self._ended.is_set():
                     os.utime(self.file)
 
-    def _now(self) -> float:
+    def now(self) -> float:
         """Return the time by the file server's clock, which is the only clock that all hosts share."""
         os.utime(self.file)
         return os.fstat(self._descriptor).st_mtime
@@ -165,7 +174,7 @@ class ProcessLease:
                 return _runs_here(other)
             if free and other.locking == _LOCKED:
                 return False
-        expired = self._now() - LEASE_SECONDS
+        expired = self.now() - LEASE_SECONDS
         if other.host == self.holder.host and found.st_ctime < expired - _seconds_since_boot():
             return False
         return found.st_mtime > expired
@@ -175,9 +184,18 @@ class ProcessLease:
         self._stop_renewing()
         with suppress(OSError):
             fcntl.fcntl(self._descriptor, fcntl.F_DUPFD, _INHERITED_DESCRIPTOR)
-            until = self._now() + _EXEC_LEASE_SECONDS
+            until = self.now() + UNSEEN_SECONDS
             os.utime(self.file, (until, until))
         os.close(self._descriptor)
+
+    def write_for(self, pid: str, start: str, identity: str, data: bytes) -> None:
+        """Write a lease file for another process of this machine, which will never renew it."""
+        holder = self.holder._replace(id=identity, locking=_UNLOCKED, pid=pid, start=start)
+        with open(file := f"{self.folder}/{PREFIX}{'-'.join(holder)}", "wb") as output:
+            os.chmod(file, READABLE)
+            output.write(data)
+        until = self.now() + UNSEEN_SECONDS
+        os.utime(file, (until, until))
 
     def end(self) -> None:
         """Stop renewing the lease, and remove its file."""
@@ -186,7 +204,7 @@ class ProcessLease:
         with suppress(OSError):
             os.close(self._descriptor)
         with suppress(OSError):
-            os.unlink(self.file)
+            remove(self.file, self.spares)
 
     def _stop_renewing(self) -> None:
         with self._renewing:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from tfrecipe.store.lease import Holder, ProcessLease, holder_of
+from tfrecipe.store.spares import open_new, remove
 
 HELD = "held"
 # Lock names are cut to leave room for the lease's name in a file name. They begin with a hash.
@@ -35,14 +36,14 @@ class StoreLock:
         dead: list[Holder] = []
         try:
             while True:
-                os.close(os.open(f"{self._folder}/{ticket}", os.O_WRONLY | os.O_CREAT, 0o644))
+                os.close(open_new(f"{self._folder}/{ticket}", self._lease.spares))
                 if not (rivals := [other for other in self._live(name, dead) if other != ticket]):
                     break
-                self._remove(ticket)
+                self._release(ticket)
                 self._wait_until_released(rivals, on_wait)
             yield dead
         finally:
-            self._remove(ticket)
+            self._release(ticket)
 
     def wait_for(self, name: str, on_wait: OnWait) -> None:
         """Wait until every other process that holds the lock now has released it."""
@@ -76,6 +77,10 @@ class StoreLock:
             time.sleep(pause * (0.5 + os.urandom(1)[0] / 128))
             pause, present = min(pause * 1.5, _LONGEST_PAUSE), os.listdir(self._folder)
             tickets = [t for t in tickets if t in present and self._lease.sees_alive(_process(t))]
+
+    def _release(self, ticket: str) -> None:
+        with suppress(FileNotFoundError):
+            remove(f"{self._folder}/{ticket}", self._lease.spares)
 
     def _remove(self, ticket: str) -> None:
         with suppress(FileNotFoundError):

@@ -15,6 +15,7 @@ from pathlib import Path
 from tfrecipe.store.lease import PREFIX, ProcessLease, holder_of
 from tfrecipe.store.lock import HELD, OnWait, StoreLock
 from tfrecipe.store.permissions import make_folder
+from tfrecipe.store.spares import SpareFiles
 
 _GC_LOCK = "gc"
 
@@ -24,6 +25,8 @@ class LiveRoots:
 
     def __init__(self, home: Path, on_wait: OnWait = lambda holder, seconds: None) -> None:
         self._home, self._on_wait = home, on_wait
+        # `gc` sets this, so that it can take its locks where no file can be created.
+        self.spares: SpareFiles | None = None
         self._lease: ProcessLease | None = None
         self._tokens: set[str] = set()
         self._unwritten: list[str] = []
@@ -38,7 +41,7 @@ class LiveRoots:
                 top, locks = os.stat(self._home), self._home / "locks"
                 make_folder(locks, top, common=True)
                 make_folder(locks / HELD, top, common=True)
-                self._lease = ProcessLease(locks)
+                self._lease = ProcessLease(locks, self.spares)
             return self._lease
 
     def add(self, *tokens: str) -> None:
@@ -81,13 +84,30 @@ class LiveRoots:
         StoreLock(lease).sweep()
         return live
 
+    def _sweep_at_times(self) -> None:
+        """Clean up in one run of sixteen, because a user's program or shell never removes its lease file."""
+        if self.lease.holder.id.endswith("0"):
+            with suppress(OSError):
+                self._sweep()
+
+    def add_generation(self, token: str) -> None:
+        """Protect a generation that is about to be used, and date that use for `gc --older-than`."""
+        self.add(token)
+        # The folder's own time needs no room on the disk. Only its owner can set it.
+        with suppress(OSError):
+            os.utime(self._home / "profiles" / token)
+
+    def hold_for(self, pid: str, start: str, identity: str, token: str) -> None:
+        """Make one of this process's tokens last as long as another process of this machine."""
+        self._sweep_at_times()
+        self.lease.write_for(pid, start, identity, os.fsencode(token))
+        # A `gc` that has listed the leases already must still find the token in this process's own.
+        StoreLock(self.lease).wait_for(_GC_LOCK, self._on_wait)
+
     def hand_over(self) -> None:
         """Prepare for `exec`, so that the tokens last as long as the new program and its children."""
         if self._lease:
-            # Nothing removes the lease file after `exec`, so one run in sixteen cleans up for the others.
-            if self._lease.holder.id.endswith("0"):
-                with suppress(OSError):
-                    self._sweep()
+            self._sweep_at_times()
             self._lease.hand_over()
             self._lease = None
 
@@ -98,18 +118,3 @@ class LiveRoots:
                 self._lease.end()
                 self._lease = None
             self._tokens.clear()
-
-
-def environments_in_use() -> set[Path]:
-    """Return the environments that this machine's processes name in TFRECIPE_ENV.
-
-    A modulefile, a Jupyter kernel or an activated shell may have started such a process.
-    """
-    found = set()
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError):
-            for variable in Path("/proc", process, "environ").read_bytes().split(b"\0"):
-                name, _, value = os.fsdecode(variable).partition("=")
-                if name == "TFRECIPE_ENV":
-                    found.add(Path(os.path.realpath(value)))
-    return found

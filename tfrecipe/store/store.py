@@ -34,13 +34,14 @@ from tfrecipe.lockfile.keys import Key
 from tfrecipe.reporter import Reporter
 from tfrecipe.store.entry import DAMAGED, MANIFEST, OUT, OUTLINE, RECORD, USES, Entry, StagingDir, outline_of
 from tfrecipe.store.fsync import sync_paths
-from tfrecipe.store.inventory import TRASH
+from tfrecipe.store.inventory import TRASH, children
 from tfrecipe.store.lease import LEASE_SECONDS, Holder, holder_of, host_name
 from tfrecipe.store.lock import StoreLock
 from tfrecipe.store.manifest import LINK, seal
 from tfrecipe.store.module_times import date_modules
 from tfrecipe.store.permissions import READABLE, make_folder, user_id
 from tfrecipe.store.roots import LiveRoots
+from tfrecipe.store.spares import SpareFiles
 
 __all__ = ["Entry", "StagingDir", "Store"]
 
@@ -50,6 +51,8 @@ _COMMON = (
     *("locks", "logs", "profiles", "set-aside", "snapshots"),
 )
 _PERSONAL = ("builds", "partial")
+# What a folder may hold before it becomes a store, besides hidden files and empty folders.
+_HARMLESS = ("lost+found", "tfrecipe.toml")
 _SILENT_SECONDS = 0.3
 
 # What has been looked up for the entry that this thread is making.
@@ -75,11 +78,16 @@ class Store:
             raise InputError("newer-format", message, "Upgrade tfrecipe. The store was not changed.")
 
     def _refuse_foreign_folder(self) -> None:
-        """Raise if the home has content under a store folder's name, which `gc` would treat as its own."""
-        for name in (*_COMMON, *_PERSONAL):
+        """Raise if the home, which is no store yet, holds files of someone's own."""
+        for path in children(self.home):
+            if path.name.startswith(".") or path.name in _HARMLESS:
+                continue
+            with suppress(PermissionError):
+                if path.is_dir() and not children(path):
+                    continue
             # A concurrent run that is creating the store writes `format` before anything else.
-            if any((self.home / name).glob("*")) and not (self.home / "format").exists():
-                message = f"{self.home} is no store, and has a folder '{name}' that a store would claim"
+            if not (self.home / "format").is_file():
+                message = f"{self.home} is no store, and holds '{path.name}', which is not tfrecipe's"
                 raise InputError(
                     "not-a-store", message, f"Use a folder of its own: TFRECIPE_HOME={self.home / 'tfrecipe'}"
                 )
@@ -92,6 +100,7 @@ class Store:
         top = self.home.stat()
         for name in _COMMON:
             make_folder(self.home / name, top, common=True)
+        SpareFiles(self.home).stock()
         return top
 
     @property

@@ -33,7 +33,7 @@ def execute(arguments: Namespace) -> None:
     """Print the shell script that activates a generation."""
     reporter = LineReporter()
     # `shell` runs this command too, so warnings for a user entering the environment belong here.
-    active = enter(arguments.recipe, arguments.generation, reporter, check_host=True)
+    active = enter(arguments.recipe, arguments.generation, reporter, check_host=True, for_caller=True)
     shell = arguments.shell or _calling_shell()
     script = activation_script(
         shell, active.recipe.stem, active.outside, active.inside, active.profile / "switched"

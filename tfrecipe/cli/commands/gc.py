@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     text = "do not spare unused files that cannot be downloaded again"
     parser.add_argument("--imported", action="store_true", help=text)
     parser.add_argument(
-        "--exported", action="store_true", help="do not spare old generations that exports name"
+        "--exported", action="store_true", help="do not spare old generations that exports name or led to"
     )
 
 

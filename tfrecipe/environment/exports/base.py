@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from tfrecipe.errors import InputError
 from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.recipe.discovery import recipe_argument
 from tfrecipe.sources.base import Context
+from tfrecipe.store.spares import NO_ROOM
 from tfrecipe.store.store import Entry
 
 
@@ -84,9 +84,13 @@ class ExportContext:
 
     def mark(self, folder: Path) -> None:
         """Tell `gc` that an export refers to a generation's or a profile's folder."""
-        # No `gc` runs in a store that cannot be written.
-        with suppress(OSError):
-            (folder / EXPORTED).touch()
+        try:
+            # The mark keeps the time of the first export.
+            (folder / EXPORTED).touch(exist_ok=False)
+        except OSError as error:
+            # A user who may only read the store must still be able to export.
+            if error.errno in NO_ROOM:
+                raise
 
     def activation(self) -> Activation:
         """Return the activation, with its paths leading through `lasting_folder`."""
