@@ -4,16 +4,8 @@ import pytest
 
 from tests.support.archives import sha256, tar
 from tests.support.lab import HOST_PYTHON, spawn
+from tests.support.locking import lock, pins
 from tests.support.registries import wheel
-
-
-def lock(lab, components, python='python = { host = true, version = "3.9" }', head="", code=0, error=None):
-    lab.recipe(f"{head}\n[components]\n{python}\n{components}")
-    return lab.cli("lock", code=code, error=error)
-
-
-def pins(lab, name="libs"):
-    return {file["project"]: file["version"] for file in lab.locked(name)["source"]["files"]}
 
 
 def test_the_closure_is_for_the_recipes_python(lab, pypi):

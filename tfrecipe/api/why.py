@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 import attrs
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import InvalidRequirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
@@ -18,14 +18,15 @@ from tfrecipe.catalog.stack import Stack
 from tfrecipe.catalog.version_ranges import format_range, overlap
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.model import Lock, Node
-from tfrecipe.lockfile.node_names import generated_for, requirer
-from tfrecipe.lockfile.pins import CondaPin, PypiPin
+from tfrecipe.lockfile.node_names import generated_for, is_generated, requirer
+from tfrecipe.lockfile.pins import CondaPin, Override, PypiPin
+from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.locations import Lines
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
-from tfrecipe.resolve.pypi.finder import cached_metadata
+from tfrecipe.resolve.pypi.metadata import cached_metadata
 from tfrecipe.resolve.roles import candidates
 from tfrecipe.schema.types import Name, NodeName
 from tfrecipe.sources.base import Context
@@ -61,6 +62,8 @@ def why(argument: str | None, name: str, reporter: Reporter) -> WhyResult:
                 node.version,
                 list(_component_reasons(holders[0], node, recipe, stack, lock, catalog)),
             )
+        elif excluded := _exclusions(name, lock):
+            version, term, reasons = None, name, ["it is not in the lock", *excluded]
         else:
             holders, version = _components_containing(name, recipe, lock)
             term = next(iter(package_terms(canonicalize_name(name), "0")[0]))
@@ -72,6 +75,21 @@ def why(argument: str | None, name: str, reporter: Reporter) -> WhyResult:
         limits=list(limits_on(term, stack, catalog, lock.waive)),
         needed_by=[list(chain) for holder in holders for chain in lock.graph.chains_to(holder)],
     )
+
+
+def _exclusions(name: str, lock: Lock) -> list[str]:
+    """Return who requires a package that the recipe excludes. The list is empty if some component has it."""
+    project = canonicalize_name(name)
+    if any(project == canonicalize_name(p) for node in lock.components.values() for p in node.packages()):
+        return []
+    return [
+        str(override) for override in _overrides(lock) if override.project == project and not override.used
+    ]
+
+
+def _overrides(lock: Lock) -> list[Override]:
+    pins = (node.source for node in lock.components.values() if isinstance(node.source, PypiPin))
+    return sorted({override for pin in pins for override in pin.overrides})
 
 
 def _components_containing(name: str, recipe: Recipe, lock: Lock) -> tuple[list[NodeName], str]:
@@ -110,6 +128,7 @@ def _component_reasons(
         if isinstance(node.source, CondaPin):
             registry = " and ".join(sorted({file.channel or "conda-forge" for file in node.source.files}))
         yield f"it comes from {registry}, and stays pinned until `tfrecipe lock --upgrade {name}`"
+    yield from map(str, node.source.overrides if isinstance(node.source, PypiPin) else ())
     if not node.role or not node.version or node.role not in stack.versions:
         return
     release = stack.versions.get("tensorflow")
@@ -159,7 +178,10 @@ def _package_reasons(
             spec
         ) == package_of(name)
 
-    requirers = set()
+    project, requirers = str(canonicalize_name(name)), set()
+    # These are the requirements on the package that were set aside, and its own.
+    overrides = [o for o in _overrides(lock) if project in (o.project, o.by.split()[0])]
+    replaced = {override.by for override in overrides if override.project == project}
     for holder in holders:
         node, component = lock.components[holder], recipe.components.get(Name(holder), Component())
         direct = [spec for spec in (*component.pypi, *component.conda) if names_package(spec)]
@@ -169,6 +191,8 @@ def _package_reasons(
             f"the wheel of {generated_for(holder)} requires {s}" for s in owner.requires if names_package(s)
         }
         for file in node.source.files if isinstance(node.source, PypiPin) else ():
+            if file.project == project and file.index:
+                requirers.add(f"it comes from the index at {file.index.location}")
             # A wheel's metadata is known only if these packages were solved with this store.
             facts = cached_metadata(file.sha256, context.store)
             specs = [spec for spec in (facts and facts.requires) or () if names_package(spec)]
@@ -176,10 +200,14 @@ def _package_reasons(
                 f"{file.project} {file.version} requires {spec}"
                 for spec in specs
                 if _requirement_applies(spec, component, lock)
+                and f"{file.project} {file.version}" not in replaced
             }
         if not direct:
             yield f"it is among the packages that {holder} brings"
+        constraints = recipe.pypi_options_of(node.group).constraints if not is_generated(holder) else ()
+        requirers |= {f"the constraints require {spec}" for spec in constraints if names_package(spec)}
     yield from sorted(requirers)
+    yield from map(str, overrides)
 
 
 def _requirement_applies(spec: str, component: Component, lock: Lock) -> bool:
@@ -191,7 +219,7 @@ def _requirement_applies(spec: str, component: Component, lock: Lock) -> bool:
     extras = re.findall(r"""extra *== *['"](.+?)['"]""", spec) if has_extra else []
     try:
         return not lock.python or TargetPython(lock.python.minor, lock.target.glibc).applies(
-            Requirement(spec), extras
+            parse_requirement(spec), extras
         )
     except InvalidRequirement:
         return True

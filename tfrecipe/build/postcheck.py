@@ -7,7 +7,7 @@ them in the recipe rebuilds nothing.
 from collections.abc import Iterable, Iterator
 
 import attrs
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import InvalidRequirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe.build.image_probe import check_image_component
@@ -16,7 +16,8 @@ from tfrecipe.build.plan import Step
 from tfrecipe.errors import BuildError, FetchError
 from tfrecipe.lockfile.model import Lock
 from tfrecipe.lockfile.node_names import is_generated
-from tfrecipe.lockfile.pins import FilePin, HostPin, SdistPin
+from tfrecipe.lockfile.pins import FilePin, HostPin, PypiPin, SdistPin
+from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.nvidia import version_in_headers
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.prefix.wheels import Metadata, wheel_metadata
@@ -91,14 +92,16 @@ def _unmet(wheels: list[Metadata], holders: Iterable[str], lock: Lock) -> Iterat
     nodes = [lock.components[name] for name in lock.graph.runtime_closure(holders)]
     held = {project: version for node in nodes for project, version in node.distributions()}
     held |= {wheel.name: wheel.version for wheel in wheels}
+    pins = [node.source for node in nodes if isinstance(node.source, PypiPin)]
+    set_aside = {override.project for pin in pins for override in pin.overrides}
     for wheel in wheels:
         for spec in wheel.requires:
             try:
-                requirement = Requirement(spec)
+                requirement = parse_requirement(spec)
             except InvalidRequirement:
                 yield f"{wheel.name} has a requirement that cannot be read: {spec}"
                 continue
-            if not python.applies(requirement):
+            if not python.applies(requirement) or canonicalize_name(requirement.name) in set_aside:
                 continue
             if (project := canonicalize_name(requirement.name)) not in held:
                 yield f"{wheel.name} requires {spec}, which is not locked"

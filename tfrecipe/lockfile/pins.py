@@ -69,6 +69,15 @@ class LocalFilePin(FilePin):
 
 
 @attrs.frozen(kw_only=True)
+class IndexPin:
+    """Locates an index other than the default one: by a URL without secrets, or a path from the lock."""
+
+    location: str
+    # Whether it is one page or folder of files, as pip's --find-links names.
+    flat: bool = False
+
+
+@attrs.frozen(kw_only=True)
 class SdistPin(FilePin):
     """Pins a source distribution from PyPI."""
 
@@ -77,6 +86,7 @@ class SdistPin(FilePin):
     project: FileName
     # What a recipe asked for, where the sdist is a component's own source.
     spec: PypiSpec | None = None
+    index: IndexPin | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -199,6 +209,7 @@ class PypiFile:
     filename: FileName
     sha256: Sha256
     size: int | None = None
+    index: IndexPin | None = None
     build_requires: tuple[PypiSpec, ...] = ()
     compiled: bool = False
 
@@ -206,6 +217,21 @@ class PypiFile:
     def is_wheel(self) -> bool:
         """Tell whether the file is a wheel rather than an sdist."""
         return self.filename.endswith(".whl")
+
+
+@attrs.frozen(kw_only=True, order=True)
+class Override:
+    """Records a requirement that the recipe set aside. `by` is the release or component that declared it."""
+
+    project: str
+    by: str
+    declared: str
+    # What took its place. An excluded project has nothing here.
+    used: tuple[PypiSpec, ...] = ()
+
+    def __str__(self) -> str:
+        outcome = f"overrides with {', '.join(self.used)}" if self.used else "excludes"
+        return f"{self.by} requires {self.declared}, which the recipe {outcome}"
 
 
 @attrs.frozen(kw_only=True)
@@ -217,6 +243,7 @@ class PypiPin:
     python: FileName
     files: tuple[PypiFile, ...]
     supplied_by: tuple[str, ...] = ()
+    overrides: tuple[Override, ...] = ()
 
     def identity(self) -> dict[str, object]:
         """Return what enters the key: the files' hashes and the Python version."""

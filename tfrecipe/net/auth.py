@@ -27,7 +27,7 @@ class Credentials:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         # An index links to files by absolute URLs, which lack the credentials of the index's own URL.
-        self._by_origin: dict[tuple[str, str, int | None], str] = {}
+        self._by_origin: dict[tuple[str, str, int | None], dict[str, str]] = {}
 
     def taken_from(self, url: str, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
         """Move a URL's credentials to a header, where they cannot displace a registry's token."""
@@ -35,7 +35,7 @@ class Credentials:
         if parts.username is None:
             return url, headers
         login = _basic(unquote(parts.username), unquote(parts.password or ""))
-        self._by_origin[origin] = login
+        self._by_origin.setdefault(origin, {})[parts.path] = login
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), {
             "Authorization": login,
             **headers,
@@ -68,7 +68,11 @@ class Credentials:
 
     def _login_for(self, url: str) -> str | None:
         origin = _origin(url)
-        return self._by_origin.get(origin) or self._netrc.get(origin[1])
+        if not (by_path := self._by_origin.get(origin, {}).copy()):
+            return self._netrc.get(origin[1])
+        # One host may serve several indexes, each with its own login.
+        path = "/" + urlsplit(url).path
+        return by_path[max(reversed(by_path), key=lambda seen: len(os.path.commonpath([f"/{seen}", path])))]
 
     @cached_property
     def _netrc(self) -> dict[str, str]:

@@ -1,157 +1,167 @@
-"""Read a PyPI-style index through its simple API."""
+"""Read a PyPI-style index through its simple API, or a flat list of files such as pip's --find-links."""
 
-import json
+import os
 import re
-import threading
-from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from pathlib import Path
-from urllib.parse import urljoin
+from urllib.parse import quote, urljoin
 
-import attrs
+from packaging.utils import canonicalize_name
 
-from tfrecipe.digest import Sha256, hash_bytes
 from tfrecipe.errors import FetchError, redacted
-from tfrecipe.files import write_atomically
 from tfrecipe.net.auth import without_login
-from tfrecipe.net.http import HttpClient, TransferError, local_path
+from tfrecipe.net.http import HttpClient, Page, TransferError, local_path
+from tfrecipe.net.index_pages import IndexFile, list_folder, parse_page, parse_root_page
+from tfrecipe.net.page_cache import CachedPage
 from tfrecipe.net.pip_config import pip_index
-from tfrecipe.schema.types import PARSERS
+from tfrecipe.once import Once
 from tfrecipe.store.store import Store
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_VARIABLE = re.compile(r"\$\{(\w+)\}", re.ASCII)
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
-def _validate_sha256(sha256: str | None) -> str | None:
-    """Validate a hash from the index, because it will become a file name in the store."""
-    return sha256 and PARSERS[Sha256](sha256)
+@cache
+def public_index_url() -> str:
+    """Return the URL of PyPI's own simple index."""
+    from unearth import PackageFinder
+
+    return PackageFinder().sources[0]["url"]
 
 
-@attrs.frozen(kw_only=True)
-class IndexFile:
-    """Describes one wheel or sdist that a project's index page lists."""
-
-    filename: str
-    page: str
-    href: str
-    sha256: str | None = attrs.field(converter=_validate_sha256)
-    size: int | None
-    requires_python: str | None
-    yanked: bool
-    uploaded: date | None
-    has_metadata: bool
-
-    @property
-    def url(self) -> str:
-        """Return the file's absolute URL, without the fragment."""
-        return urljoin(self.page, self.href).partition("#")[0]
+def without_secrets(location: str) -> str:
+    """Return an index's path, or its URL less the login and the query, either of which may be a secret."""
+    if location.startswith("/"):
+        return location
+    return os.path.normpath(path) if (path := local_path(location)) else without_login(location).split("?")[0]
 
 
 class Index:
-    """Lists projects' files, reading each project's page once per run."""
+    """Lists projects' files, reading each page once per run.
 
-    def __init__(self, network: HttpClient, store: Store) -> None:
-        self.network = network
-        self.store = store
-        self._files: dict[str, list[IndexFile]] = {}
-        self._project_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+    Without a `location`, this is the site's default index. A `flat` index has all its files on one page, or
+    in one folder.
+    """
+
+    def __init__(self, network: HttpClient, store: Store, location: str = "", flat: bool = False) -> None:
+        self.network, self.store, self.location, self.flat = network, store, location, flat
+        self._full_locations: dict[str, str] = {}
+        self._others = Once[tuple[str, bool], Index](lambda key: Index(network, store, *key))
+        self._pages = Once(self._read)
+
+    def remember(self, location: str) -> None:
+        """Note a location with its secrets, for when `other` is asked for it as a lock records it."""
+        if location != without_secrets(location):
+            self._full_locations.setdefault(without_secrets(location), location)
+
+    def other(self, location: str, flat: bool) -> "Index":
+        """Return the index at another URL or absolute path."""
+        return self._others((self._full_locations.get(location, location), flat))
+
+    def through(self, network: HttpClient) -> "Index":
+        """Return this index as another client reads it."""
+        index = Index(network, self.store, self.location, self.flat)
+        index._full_locations = self._full_locations
+        return index
 
     @cached_property
     def url(self) -> str:
-        """Return the index's URL: the `pypi_url` setting, or else pip's, or else the default."""
-        from unearth import PackageFinder
-
+        """Return the index's URL. The default is the `pypi_url` setting, or else pip's, or else PyPI's."""
         settings = self.network.settings
-        return settings.rewritten(settings.pypi_url or pip_index() or PackageFinder().sources[0]["url"])
+        if not self.location:
+            return settings.rewritten(settings.pypi_url or pip_index() or public_index_url())
+        url = Path(self.location).as_uri() if self.location.startswith("/") else self._expanded()
+        base, mark, query = url.partition("?")
+        return settings.rewritten(url if self.flat else f"{base.rstrip('/')}/{mark}{query}")
+
+    @property
+    def label(self) -> str:
+        """The index's location as a message may show it."""
+        return without_secrets(self.location) if self.location else redacted(self.url)
 
     def files(self, project: str) -> list[IndexFile]:
         """List a project's files. The list is empty for a project that the index does not have."""
-        with self._project_locks[project]:
-            if project not in self._files:
-                url = urljoin(self.url, f"{project}/")
-                try:
-                    self._files[project] = _parse(*self._page(url))
-                except (
-                    TransferError,
-                    ValueError,
-                    KeyError,
-                    TypeError,
-                    AttributeError,
-                    RecursionError,
-                ) as error:
-                    offline = self.network.settings.offline
-                    hint = (
-                        "Run this where there is a network."
-                        if offline
-                        else "Check the network and `pypi_url`."
-                    )
-                    message = f"cannot read the index page {redacted(url)}: {error}"
-                    raise FetchError("offline" if offline else "fetch-failed", message, hint) from error
-            return self._files[project]
+        if not self.flat:
+            return self._pages(project)
+        stem = re.compile(re.escape(project).replace(r"\-", "[-_.]+") + r"-v?\d", re.IGNORECASE)
+        return [file for file in self._pages("") if stem.match(file.filename)]
 
-    def _page(self, url: str) -> tuple[str, bytes]:
-        """Return the base URL of a page's links, and the page. Offline, the last cached copy is used."""
-        if path := local_path(url):
-            file = Path(path, "index.html")
-            return url, file.read_bytes() if file.is_file() else b""
-        kept = self.store.folder("cache", "pypi-pages") / hash_bytes(url.encode())
-        redirect = kept.with_suffix(".url")
-        if self.network.settings.offline and kept.is_file():
-            return redirect.read_text("utf-8") if redirect.is_file() else url, kept.read_bytes()
+    def is_blank(self) -> bool:
+        """Return whether a remote index lists no project, as an address that is no index would."""
+        return not local_path(self.url) and not self._projects
+
+    @cached_property
+    def _projects(self) -> set[str] | None:
+        """The projects on the index's root page, or None if it serves no such page."""
+        with suppress(TransferError, *_MALFORMED):
+            page = self._cached(self.url).get()
+            return {canonicalize_name(name) for name in parse_root_page(page.content)} or None
+        return None
+
+    def _expanded(self) -> str:
+        """Replace each ${NAME} in the location with that variable, as pip does in a requirements file."""
+        plain = without_login(self.location)
+        if unset := [name for name in _VARIABLE.findall(plain) if name not in os.environ]:
+            message = f"the index {self.label} needs the variable {unset[0]}, which is not set"
+            raise FetchError("fetch-failed", message, "Set it.")
+        # Without its variables a login is dropped, since ~/.netrc may hold another.
+        url = plain if self._unset_variables() else self.location
+        return _VARIABLE.sub(lambda found: quote(os.environ[found[1]], safe="%"), url)
+
+    def _unset_variables(self) -> list[str]:
+        return [name for name in _VARIABLE.findall(self.location) if name not in os.environ]
+
+    def _cached(self, url: str) -> CachedPage:
+        return CachedPage(url, without_login(url) if self.location else url, self.network, self.store)
+
+    def _read(self, project: str) -> list[IndexFile]:
+        """Read a project's page, or with no project the one page of a flat index."""
+        url = self.url
+        if project:
+            url = urljoin(url, f"{project}/") + "".join(url.partition("?")[1:])
+        with self._explaining(url, project):
+            if path := local_path(url):
+                return self._read_local(Path(path))
+            page = self._cached(url)
+            try:
+                return parse_page(*page.get())
+            except TransferError as error:
+                if self.flat or not self._means_absent(error, project):
+                    raise
+                if self.location:
+                    # Offline, the search must be able to pass this index by.
+                    page.keep(Page(url, b""))
+                return []
+
+    def _means_absent(self, error: TransferError, project: str) -> bool:
+        # An index on object storage answers 403 for what it lacks. Taking every 403 so would let an expired
+        # token hand a private name to the next index, so the root page must agree.
+        if error.status == 403 and self.location:
+            return self._projects is not None and project not in self._projects
+        return error.status == 404
+
+    def _read_local(self, path: Path) -> list[IndexFile]:
+        if self.location and not os.path.exists(local_path(self.url) or ""):
+            raise TransferError("there is no such file or folder")
+        page = path if path.is_file() else path / "index.html"
+        if page.is_file():
+            return parse_page(page.as_uri(), page.read_bytes())
+        return list_folder(path) if path.is_dir() else []
+
+    @contextmanager
+    def _explaining(self, url: str, project: str) -> Iterator[None]:
         try:
-            page = self.network.get(url, {"Accept": _ACCEPT})
-        except TransferError as error:
-            if error.status != 404:
-                raise
-            return url, b""
-        # Drop the query, which may hold a token and is no part of any link.
-        if (reached := without_login(page.url).partition("?")[0]) != without_login(url):
-            write_atomically(redirect, reached.encode())
-        else:
-            redirect.unlink(missing_ok=True)
-        write_atomically(kept, page.content)
-        return page
-
-
-def _parse(url: str, page: bytes) -> list[IndexFile]:
-    files = _json_files(url, page) if page.lstrip().startswith(b"{") else _html_files(url, page)
-    # Drop `file:` links from a remote page, which must not name local files.
-    return [
-        file for file in files if local_path(url) or not re.match(r"(?i)[\0- ]*f\s*i\s*l\s*e\s*:", file.href)
-    ]
-
-
-def _json_files(url: str, page: bytes) -> Iterator[IndexFile]:
-    # Not through unearth, which drops the sizes and takes seconds over a project with 10,000 files.
-    for row in json.loads(page)["files"]:
-        yield IndexFile(
-            filename=row["filename"],
-            page=url,
-            href=row["url"].strip(),
-            sha256=row["hashes"].get("sha256"),
-            size=row.get("size"),
-            requires_python=row.get("requires-python"),
-            yanked=bool(row.get("yanked")),
-            uploaded=date.fromisoformat(time[:10]) if (time := row.get("upload-time")) else None,
-            has_metadata=bool(row.get("core-metadata")),
-        )
-
-
-def _html_files(url: str, page: bytes) -> Iterator[IndexFile]:
-    from unearth import Link
-    from unearth.collector import IndexPage, parse_html_page
-
-    for link in parse_html_page(IndexPage(Link(url), page, "utf-8", "text/html")):
-        yield IndexFile(
-            filename=link.filename,
-            page=url,
-            href=link.url,
-            sha256=link.hash if link.hash_name == "sha256" else None,
-            size=None,
-            requires_python=link.requires_python,
-            yanked=link.is_yanked,
-            uploaded=None,
-            has_metadata=bool(link.dist_info_metadata),
-        )
+            yield
+        except (TransferError, *_MALFORMED) as error:
+            offline = self.network.settings.offline and not local_path(url)
+            hint = f"Check the network and {'the address of the index' if self.location else '`pypi_url`'}."
+            if offline:
+                hint = "Run this where there is a network."
+            elif isinstance(error, TransferError) and error.status in (401, 403):
+                unset = "".join(f"Set {name}. " for name in self._unset_variables())
+                hint = f"{unset}The index wants a valid login, from its URL or from ~/.netrc."
+            shown = f"{self.label.rstrip('/')}/{project}" if self.location else redacted(url)
+            message = f"cannot read the index page {shown}: {error}"
+            raise FetchError("offline" if offline else "fetch-failed", message, hint) from error

@@ -1,11 +1,13 @@
 """Finds the file and line where a recipe, or one of its ancestors, sets a key."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from tfrecipe.recipe.extends import read_extends_chain
-from tfrecipe.recipe.model import SOURCE_KEYS
+from tfrecipe.recipe.model import SOURCE_KEYS, Recipe
 from tfrecipe.schema.document import Document, KeyPath
+from tfrecipe.schema.types import Name
 from tfrecipe.text import display_path
 
 
@@ -34,6 +36,31 @@ class Lines:
                 if found := _place(document, (*key, part)):
                     return found
         return self.of(key)
+
+
+class RequirementLocator:
+    """Locates the line that states a PyPI requirement or constraint."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, self._lines = recipe, Lines(recipe.path)
+
+    def locate(self, name: str | None, spec: str) -> str | None:
+        """Return the "file:line" of a component's requirement, or with no `name` of a constraint."""
+        recipe = self._recipe
+        for owner, stated in recipe.requirements.items():
+            for line in stated.constraints if name is None else stated.lines if name == owner else ():
+                if line.spec == spec:
+                    return line.where
+        if name is None:
+            return self._item(("pypi", "constraints"), recipe.pypi.constraints, spec)
+        if not (component := recipe.components.get(Name(name))):
+            return None
+        return self._item(("components", name, "pypi"), component.pypi, spec) or self._lines.of_component(
+            name
+        )
+
+    def _item(self, key: KeyPath, specs: Sequence[str], spec: str) -> str | None:
+        return self._lines.of((*key, specs.index(spec))) or self._lines.of(key) if spec in specs else None
 
 
 def _place(document: Document, key: KeyPath) -> str | None:

@@ -1,5 +1,6 @@
 """Defines a recipe as a frozen value. Field names are the recipe's keys, and paths are absolute."""
 
+from functools import reduce
 from pathlib import Path
 
 import attrs
@@ -200,3 +201,8 @@ class Recipe(RecipeFile):
     def name(self) -> str:
         """The recipe's file name without its suffix."""
         return self.path.stem
+
+    def pypi_options_of(self, group: str) -> PypiOptions:
+        """Return the options of a group's PyPI solve: the recipe's, and then those of each of its members."""
+        members = (component for component in self.components.values() if component.group == group)
+        return reduce(PypiOptions.merged_with, (member.pypi_options for member in members), self.pypi)

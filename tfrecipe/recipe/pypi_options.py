@@ -66,6 +66,15 @@ class PypiOptions:
             only_binary=self.only_binary + other.only_binary,
         )
 
+    def for_build_tools(self) -> "PypiOptions":
+        """Return the options that also hold for what builds a package: where to look, and `only_binary`."""
+        return PypiOptions(
+            indexes=self.indexes,
+            index_url=self.index_url,
+            no_index=self.no_index,
+            only_binary=self.only_binary,
+        )
+
 
 def check_pypi_options(key: KeyPath, options: PypiOptions) -> Iterator[ValidationIssue]:
     """Yield the validation issues of one table of options."""

@@ -68,7 +68,7 @@ class Context:
 def without_retries(context: Context) -> Iterator[Context]:
     """Give a context that tries each request once, for finding out what else is missing after a failure."""
     with closing(HttpClient(attrs.evolve(context.settings, retries=0), context.reporter)) as network:
-        yield attrs.evolve(context, network=network, index=Index(network, context.store))
+        yield attrs.evolve(context, network=network, index=context.index.through(network))
 
 
 @attrs.frozen(kw_only=True)

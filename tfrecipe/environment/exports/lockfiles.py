@@ -14,8 +14,9 @@ from tfrecipe.lockfile.model import MAIN_GROUP
 from tfrecipe.lockfile.pins import CondaPin, PypiFile, PypiPin
 from tfrecipe.net.auth import without_login
 from tfrecipe.net.http import HttpClient
-from tfrecipe.net.simple_index import Index
+from tfrecipe.sources.base import Context
 from tfrecipe.sources.conda import channel_url
+from tfrecipe.sources.pypi_indexes import locked_index
 from tfrecipe.text import format_list, suggestion
 
 
@@ -32,7 +33,8 @@ class _OwnWheel:
 def requirements(export: ExportContext) -> str:
     """Return a requirements.txt that pins each Python package by hash."""
     files, own = _python_packages(export)
-    lines = [f"{file.project}=={file.version} --hash=sha256:{file.sha256}" for file in files]
+    lines = [*_index_options(files, export.context)]
+    lines += [f"{file.project}=={file.version} --hash=sha256:{file.sha256}" for file in files]
     lines += [f"{wheel.name} @ {wheel.path.as_uri()} --hash=sha256:{wheel.sha256}" for wheel in own]
     for name, folder in export.projects.items():
         command = f"pip install --no-deps -e {shlex.quote(str(folder))}"
@@ -91,6 +93,13 @@ def conda(export: ExportContext) -> str:
     return "\n".join([f"# {export.heading}", "# platform: linux-64", "@EXPLICIT", *lines]) + "\n"
 
 
+def _index_options(files: list[PypiFile], context: Context) -> Iterator[str]:
+    """Yield pip's options for the indexes that files came from. The hashes keep other files out."""
+    for pin in dict.fromkeys(file.index for file in files if file.index):
+        url = pin.location if "://" in pin.location else context.absolute(pin.location).as_uri()
+        yield f"{'--find-links' if pin.flat else '--extra-index-url'} {url}"
+
+
 def _python_packages(export: ExportContext) -> tuple[list[PypiFile], list[_OwnWheel]]:
     if not export.lock.python:
         raise InputError("no-python", f"{export.name} has no Python, and so no Python packages")
@@ -116,6 +125,8 @@ def _python_remark(export: ExportContext) -> str:
     pins = [node.source for node in export.nodes.values() if isinstance(node.source, CondaPin)]
     theirs = sorted({file.name for pin in pins for file in pin.files if file.python})
     rest = f" These come from conda, and are not listed: {', '.join(theirs)}." if theirs else ""
+    if any(isinstance(node.source, PypiPin) and node.source.overrides for node in export.nodes.values()):
+        rest += " The recipe overrides or excludes requirements, so install with --no-deps."
     return f"For Python {export.lock.python.minor} on Linux x86-64.{rest}"
 
 
@@ -126,16 +137,17 @@ def _urls(files: list[PypiFile], export: ExportContext) -> Iterator[str]:
     """
     context = export.context
     with closing(HttpClient(attrs.evolve(context.settings, offline=True), context.reporter)) as offline:
-        kept = Index(offline, context.store)
+        kept = attrs.evolve(context, index=context.index.through(offline))
         for file in files:
             url = None
             with suppress(FetchError):
                 url = _url_in(kept, file)
-            if not (url := url or _url_in(context.index, file)):
+            if not (url := url or _url_in(context, file)):
                 message = f"the index does not list {file.filename}, so its URL is not known"
                 raise FetchError("fetch-failed", message, "Use another `pypi_url`, or export requirements.")
             yield without_login(url)
 
 
-def _url_in(index: Index, file: PypiFile) -> str | None:
+def _url_in(context: Context, file: PypiFile) -> str | None:
+    index = locked_index(file.index, context)
     return next((found.url for found in index.files(file.project) if found.filename == file.filename), None)

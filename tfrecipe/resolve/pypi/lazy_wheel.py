@@ -1,6 +1,7 @@
 """Reads a remote file in parts, since a wheel's metadata is a few kilobytes of hundreds of megabytes."""
 
 import io
+from contextlib import suppress
 
 from tfrecipe import limits
 from tfrecipe.net.http import HttpClient, TransferError
@@ -57,3 +58,22 @@ class HttpRangeFile(io.RawIOBase):
             ):
                 raise TransferError("the server does not serve ranges")
             return data
+
+
+def remote_size(url: str, network: HttpClient) -> int | None:
+    """Ask a server for a file's size, and return None if it does not say.
+
+    This asks for one byte, since storage that signs its URLs for GET refuses HEAD.
+    """
+
+    def ask() -> int:
+        with network.open(url, {"Range": "bytes=0-0", "Accept-Encoding": "identity"}) as response:
+            if response.status_code != 206:
+                return int(response.headers["Content-Length"])
+            # Reading the byte lets the connection be used again.
+            network.body(response, 1)
+            return int(response.headers["Content-Range"].rpartition("/")[2])
+
+    with suppress(TransferError, KeyError, ValueError):
+        return network.retrying(url, ask)
+    return None

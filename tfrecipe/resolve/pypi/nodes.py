@@ -20,7 +20,9 @@ from tfrecipe.lockfile.node_names import (
 )
 from tfrecipe.lockfile.pins import CondaPin, PypiFile, PypiPin, SdistPin
 from tfrecipe.prefix.python import TargetPython
+from tfrecipe.recipe.locations import RequirementLocator
 from tfrecipe.recipe.model import Component, Recipe, Sdist
+from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.conda_feedback import CondaMustMoveError, bounds_for_conda
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.resolve.pypi.pins import pin_pypi
@@ -98,6 +100,8 @@ class _PythonNodes:
             for c in recipe.components.values()
             for project, sdist in c.sdists.items()
         }
+        # By node of build tools, the options of the solve that chose what those tools build.
+        self.tool_options: dict[str, PypiOptions] = {}
         self.awaiting_tools: list[tuple[NodeName, Request]] = []
 
     def add(self, users: list[Name]) -> None:
@@ -147,11 +151,15 @@ class _PythonNodes:
         stated = {
             project: sdist.requires for project, sdist in self.sdists.items() if sdist.requires is not None
         }
+        group = self.nodes[NodeName(min(requests))].group
+        options = self.tool_options.get(label) or self.recipe.pypi_options_of(group)
         problem = PypiRequest(
             label=label,
             requests=requests,
             supplied=supplied,
             sdist_requires=stated,
+            options=options.for_build_tools() if is_generated(label) else options,
+            locate=RequirementLocator(self.recipe).locate,
             checker=self.checker if label == self.checked_group else None,
         )
         try:
@@ -163,6 +171,8 @@ class _PythonNodes:
             raise
         for name, pin in sorted(pins.items()):
             self._adopt(NodeName(name), pin, requests[name].as_of)
+            for need in self.nodes[NodeName(name)].needs:
+                self.tool_options.setdefault(build_tools_node(need), options)
 
     def _adopt(self, name: NodeName, pin: PypiPin, as_of: date | None) -> None:
         sdists = [self._sdist_node(file, as_of) for file in pin.files if not file.is_wheel]
@@ -181,7 +191,11 @@ class _PythonNodes:
                 version=file.version,
                 provides=(Provision(f"{file.project}=={file.version}"),),
                 source=SdistPin(
-                    project=file.project, filename=file.filename, sha256=file.sha256, size=file.size
+                    project=file.project,
+                    filename=file.filename,
+                    sha256=file.sha256,
+                    size=file.size,
+                    index=file.index,
                 ),
                 build=WheelBuild(),
                 builder=kept.builder if kept else WheelBuild.revision,

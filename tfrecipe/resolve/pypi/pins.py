@@ -3,19 +3,30 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import attrs
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe.errors import ConflictError
+from tfrecipe.lockfile.node_names import is_generated
 from tfrecipe.lockfile.pins import PypiFile, PypiPin
+from tfrecipe.net.http import local_path
+from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.python import TargetPython
+from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.pypi.request import PypiRequest
 from tfrecipe.resolve.state import LockState
+from tfrecipe.schema.converter import unstructure
 from tfrecipe.schema.types import PARSERS, FileName, PypiSpec
+from tfrecipe.sources.base import Context
+from tfrecipe.sources.pypi import warn_if_yanked
+from tfrecipe.sources.pypi_indexes import recorded_location
 from tfrecipe.text import format_list
 
 if TYPE_CHECKING:
-    from tfrecipe.resolve.pypi.finder import PackageFinder, Release
+    from tfrecipe.resolve.pypi.finder import PackageFinder
+    from tfrecipe.resolve.pypi.release import Release
+    from tfrecipe.resolve.pypi.solver import Closure
 
 
 def pin_pypi(problem: PypiRequest, python: TargetPython, state: LockState) -> dict[str, PypiPin]:
@@ -33,6 +44,7 @@ def pin_pypi(problem: PypiRequest, python: TargetPython, state: LockState) -> di
         {name: [sorted(request.specs), str(request.as_of)] for name, request in problem.requests.items()},
         {project: [provided.component, provided.version] for project, provided in problem.supplied.items()},
         {project: sorted(specs) for project, specs in problem.sdist_requires.items()},
+        *_option_inputs(problem.options, state.pinning.context),
     ]
     moving = any(map(state.upgrades, [*names, *(file.project for pin in old.values() for file in pin.files)]))
     state.record_solve_inputs(f"pypi/{problem.label}", inputs)
@@ -44,26 +56,59 @@ def pin_pypi(problem: PypiRequest, python: TargetPython, state: LockState) -> di
     )
 
     from tfrecipe.resolve.pypi.finder import PackageFinder
-    from tfrecipe.resolve.pypi.provider import solve
+    from tfrecipe.resolve.pypi.metadata import MetadataReader
+    from tfrecipe.resolve.pypi.solver import solve
 
     context = state.pinning.context
-    finder = PackageFinder(python, context)
+    finder = PackageFinder(python, problem.options, context, MetadataReader(context))
     with context.reporter.task("solve", f"PyPI packages of {format_list(names)}"):
         closures = solve(problem, _preferred(problem, old, state), finder)
-    for release in sorted(
-        {release for own, _ in closures.values() for release in own}, key=lambda r: r.project
-    ):
-        if finder.metadata_of(release).requires is None and release.project not in problem.sdist_requires:
-            advice = f"if it has any, list them as `sdists.{release.project}.requires`"
-            context.reporter.warn(f"{release.file.filename} does not declare its requirements; {advice}")
+    _report_doubts(problem, closures, finder)
     return {
         name: PypiPin(
             python=FileName(python.minor),
-            files=tuple(_pinned(release, finder) for release in own),
-            supplied_by=tuple(sorted(suppliers)),
+            files=tuple(_pinned(release, finder) for release in closure.releases),
+            supplied_by=tuple(sorted(closure.suppliers)),
+            overrides=tuple(sorted(closure.overrides)),
         )
-        for name, (own, suppliers) in closures.items()
+        for name, closure in closures.items()
     }
+
+
+def _option_inputs(options: PypiOptions, context: Context) -> list[object]:
+    """Return the options as inputs of a solve. Defaults, secrets and the indexes' names add nothing."""
+    inputs = unstructure(attrs.evolve(options, indexes={}, index_url=None))
+    inputs = {key: value if isinstance(value, bool) else sorted(set(value)) for key, value in inputs.items()}
+    for index in options.indexes.values():
+        location = {"url" if index.url else "find_links": recorded_location(index.location, context)}
+        inputs.setdefault("indexes", []).append(unstructure(index) | location)
+    if options.index_url:
+        inputs["index_url"] = recorded_location(options.index_url, context)
+    return [inputs] if inputs else []
+
+
+def _report_doubts(problem: PypiRequest, closures: Mapping[str, "Closure"], finder: "PackageFinder") -> None:
+    """Tell the user what about a new solution may not be as they meant it."""
+    reporter = finder.context.reporter
+    releases = sorted({r for closure in closures.values() for r in closure.releases}, key=lambda r: r.project)
+    for release in releases:
+        warn_if_yanked(release.file, finder.context)
+        if finder.metadata.of(release).requires is None and release.project not in problem.sdist_requires:
+            advice = f"if it has any, list them as `sdists.{release.project}.requires`"
+            reporter.warn(f"{release.file.filename} does not declare its requirements; {advice}")
+    dated = {
+        r for name, closure in closures.items() if problem.requests[name].as_of for r in closure.releases
+    }
+    if undated := [r.project for r in releases if r in dated and not r.file.uploaded]:
+        reporter.warn(f"`as_of` does not bound {format_list(undated)}: the index gives no upload dates")
+    if unhashed := [r.file.filename for r in releases if not r.file.sha256 and not local_path(r.file.url)]:
+        reporter.note(f"the index gives no sha256 for {format_list(unhashed)}; trusting the first download")
+    for searched in () if is_generated(problem.label) else finder.search.named:
+        # A mistyped address answers 404 for every project, which would hand each name to the next index.
+        was_asked = any(searched in finder.search.order_for(release.project) for release in releases)
+        is_idle = was_asked and not any(release.source is searched for release in releases)
+        if is_idle and searched.pin and not searched.pin.flat and searched.index.is_blank():
+            reporter.warn(f"{searched} lists no projects, and supplied none; check its address")
 
 
 def _is_refused(old: Mapping[str, PypiPin], problem: PypiRequest) -> bool:
@@ -90,13 +135,14 @@ def _preferred(problem: PypiRequest, old: Mapping[str, PypiPin], state: LockStat
 
 
 def _pinned(release: "Release", finder: "PackageFinder") -> PypiFile:
-    dist = finder.metadata_of(release)
+    dist = finder.metadata.of(release)
     return PypiFile(
         project=FileName(release.project),
         version=str(release.version),
         filename=FileName(release.file.filename),
-        sha256=dist.sha256,
+        sha256=finder.metadata.sha256_of(release),
         size=dist.size,
+        index=release.source.pin,
         build_requires=clean_specs(dist.build_requires, release.file.filename),
         compiled=dist.compiled,
     )
@@ -105,7 +151,7 @@ def _pinned(release: "Release", finder: "PackageFinder") -> PypiFile:
 def clean_specs(specs: tuple[str, ...], owner: str) -> tuple[PypiSpec, ...]:
     """Normalize and sort requirements. Raise `ConflictError`, naming `owner`, for an invalid requirement."""
     try:
-        return tuple(sorted({PypiSpec(PARSERS[PypiSpec](spec)) for spec in specs}))
+        return tuple(sorted({PypiSpec(PARSERS[PypiSpec](str(parse_requirement(spec)))) for spec in specs}))
     except ValueError as error:
         raise ConflictError(
             "pypi-conflict", f"{owner}: {error}", "Patch it, or choose another version."

@@ -1,246 +1,192 @@
-"""Chooses one file per PyPI project, with resolvelib."""
+"""Tells resolvelib which releases of a project to try, and what each of them requires."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from datetime import date
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
 import resolvelib
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
+from packaging.version import Version
 from resolvelib.structs import RequirementInformation
-from unearth.utils import fix_legacy_specifier
 
 from tfrecipe.catalog.rules import Finding
-from tfrecipe.errors import ConflictError
+from tfrecipe.errors import ConflictError, FetchError
 from tfrecipe.lockfile.pins import PypiFile
-from tfrecipe.resolve.pypi.finder import PackageFinder, Release
+from tfrecipe.resolve.pypi.dependencies import (
+    Dependency,
+    Identifier,
+    RequirementParser,
+    Requirements,
+    UnreadableError,
+)
+from tfrecipe.resolve.pypi.finder import PackageFinder
+from tfrecipe.resolve.pypi.prefetch import Prefetcher
+from tfrecipe.resolve.pypi.release import Release
 from tfrecipe.resolve.pypi.request import PypiRequest
 from tfrecipe.sources.pypi import is_exact
-from tfrecipe.text import format_list
 
-_MAX_ROUNDS = 20_000
-
-
-class _Identifier(NamedTuple):
-    """Identifies a project with the extras and the cut-off date that it is required with.
-
-    Extras add requirements, and the cut-off is passed on to the requirements. Each such identifier requires
-    the very file chosen for the plain project, so all identifiers of a project agree.
-    """
-
-    project: str
-    extras: tuple[str, ...] = ()
-    cutoff: date | None = None
+# The errors that are a file's own fault, so that another release may do.
+_BROKEN_FILE = ("bad-wheel", "bad-archive")
 
 
 @attrs.frozen
-class _Requirement:
-    use: _Identifier
-    by: str
-    specifier: SpecifierSet = attrs.Factory(SpecifierSet)
-    cutoff: date | None = None
-    exactly: Release | None = None
-    # The requiring release, if the rules know its project: they may narrow its declared requirements.
-    parent_release: tuple[tuple[str, str], ...] = ()
-
-
-@attrs.frozen
-class _Candidate:
+class Candidate:
     """Pairs an identifier with a release that could satisfy it.
 
     `release` is None for a project that another component supplies.
     """
 
-    use: _Identifier
+    use: Identifier
     release: Release | None
 
 
-_RequirementInfo = RequirementInformation[_Requirement, _Candidate]
+Edge = RequirementInformation[Dependency, Candidate]
 
 
-def solve(
-    problem: PypiRequest, preferred: Mapping[str, PypiFile], finder: PackageFinder
-) -> dict[str, tuple[list[Release], set[str]]]:
-    """Solve all requests together.
+class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
+    """Offers each project's releases: the locked one first, and then the finder's in order."""
 
-    Return for each request its closure of releases, and the other components that provide the rest of its
-    dependencies.
-    """
-    provider = _Provider(problem, preferred, finder)
-    roots = {
-        name: list(provider.parse_requirements(request.specs, name, (), request.as_of))
-        for name, request in problem.requests.items()
-    }
-    try:
-        chosen = _search(provider, [req for name in sorted(roots) for req in roots[name]])
-    except resolvelib.ResolutionImpossible as error:
-        raise provider.conflict([cause.requirement for cause in error.causes]) from None
-    except resolvelib.ResolutionTooDeep:
-        message = (
-            f"the search for PyPI versions for {format_list(roots)} was given up after {_MAX_ROUNDS} steps"
-        )
-        raise ConflictError("pypi-conflict", message, "Narrow the versions, or set `as_of`.") from None
-    closures = {}
-    for name, reqs in roots.items():
-        reached: set[_Candidate] = set()
-        while reqs:
-            req = reqs.pop()
-            problem.on_requirement(req.use.project, req.by, req.specifier)
-            if (choice := chosen[req.use]) not in reached:
-                reached.add(choice)
-                reqs += provider.get_dependencies(choice)
-        own = sorted(
-            {choice.release for choice in reached if choice.release}, key=lambda release: release.project
-        )
-        closures[name] = own, {problem.supplied[c.use.project].component for c in reached if not c.release}
-    return closures
-
-
-def _search(provider: "_Provider", reqs: list[_Requirement]) -> Mapping[_Identifier, _Candidate]:
-    while True:
-        with suppress(_RestartError):
-            return resolvelib.Resolver(provider, provider.promotions).resolve(reqs, _MAX_ROUNDS).mapping
-
-
-class _RestartError(Exception):
-    pass
-
-
-class _Promotions(resolvelib.BaseReporter[_Requirement, _Candidate, _Identifier]):
-    """Restarts the search when no release of a project fits, with that project and its requirers first.
-
-    Backtracking would first try every release of each unrelated project that was chosen earlier.
-    """
-
-    def __init__(self) -> None:
-        self.ranks: dict[str, int] = {}
-        self._promoted: set[str] = set()
-        self._first_parent: dict[str, str | None] = {}
-        self._rejected: str | None = None
-
-    def adding_requirement(self, requirement: _Requirement, parent: _Candidate | None) -> None:
-        self._first_parent.setdefault(requirement.use.project, parent.use.project if parent else None)
-
-    def rejecting_candidate(self, criterion: object, candidate: _Candidate) -> None:
-        self._rejected = candidate.use.project
-
-    def resolving_conflicts(self, causes: object) -> None:
-        if (project := self._rejected) and project not in self._promoted:
-            self._promoted.add(project)
-            while project:
-                self.ranks[project] = len(self._promoted)
-                project = self._first_parent[project]
-            raise _RestartError
-
-
-class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifier]):
     def __init__(
-        self, problem: PypiRequest, preferred: Mapping[str, PypiFile], finder: PackageFinder
+        self,
+        problem: PypiRequest,
+        preferred: Mapping[str, PypiFile],
+        finder: PackageFinder,
+        prefetcher: Prefetcher,
     ) -> None:
-        self.problem, self.preferred, self.finder = problem, preferred, finder
-        self.promotions = _Promotions()
+        self.problem, self.preferred, self.finder, self.prefetcher = problem, preferred, finder, prefetcher
+        self.parser = RequirementParser(problem, finder.python)
+        # Projects with a higher rank are decided earlier.
+        self.ranks: dict[str, int] = {}
         self.refused: dict[str, dict[str, Finding]] = {}
+        # The releases that were looked into and found unusable, each with the reason.
+        self.unreadable: dict[Release, str] = {}
+        self.for_other_python: dict[Release, str] = {}
+        self._requirements: dict[Candidate, Requirements] = {}
+        self._anticipated: set[str] = set()
 
-    def parse_requirements(
-        self, specs: Iterable[str], by: str, extras: Sequence[str], cutoff: date | None
-    ) -> Iterator[_Requirement]:
-        for spec in sorted(specs):
-            if (requirement := _parsed(spec)) is None:
-                hint = "Choose another version of it."
-                raise ConflictError(
-                    "pypi-conflict", f"{by} has a requirement that cannot be read: {spec}", hint
-                )
-            if self.finder.python.applies(requirement, extras):
-                project = canonicalize_name(requirement.name)
-                wanted = tuple(sorted(canonicalize_name(extra) for extra in requirement.extras))
-                for use in dict.fromkeys((_Identifier(project), _Identifier(project, wanted, cutoff))):
-                    yield _Requirement(use, by, requirement.specifier, cutoff)
-
-    def identify(self, requirement_or_candidate: _Requirement | _Candidate) -> _Identifier:
+    def identify(self, requirement_or_candidate: Dependency | Candidate) -> Identifier:
+        """Return the identifier under which resolvelib files a requirement or candidate."""
         return requirement_or_candidate.use
 
     def get_preference(
         self,
-        identifier: _Identifier,
-        resolutions: Mapping[_Identifier, _Candidate],
-        candidates: Mapping[_Identifier, Iterator[_Candidate]],
-        information: Mapping[_Identifier, Iterator[_RequirementInfo]],
-        backtrack_causes: Sequence[_RequirementInfo],
+        identifier: Identifier,
+        resolutions: Mapping[Identifier, Candidate],
+        candidates: Mapping[Identifier, Iterator[Candidate]],
+        information: Mapping[Identifier, Iterator[Edge]],
+        backtrack_causes: Sequence[Edge],
     ) -> tuple[int, bool, bool, bool, str, bool, str]:
+        """Return the sort key by which the next project to decide is chosen."""
         project = identifier.project
-        reqs = [known.requirement for known in information[identifier]]
         return (
-            -self.promotions.ranks.get(project, 0),
-            not any(req.exactly or is_exact(req.specifier) for req in reqs),
+            -self.ranks.get(project, 0),
+            not _is_pinned([known.requirement for known in information[identifier]]),
             all(cause.requirement.use.project != project for cause in backtrack_causes),
             project not in self.preferred,
             project,
-            identifier == _Identifier(project),
+            identifier == Identifier(project),
             str(identifier),
         )
 
     def find_matches(
         self,
-        identifier: _Identifier,
-        requirements: Mapping[_Identifier, Iterator[_Requirement]],
-        incompatibilities: Mapping[_Identifier, Iterator[_Candidate]],
-    ) -> Callable[[], Iterator[_Candidate]]:
+        identifier: Identifier,
+        requirements: Mapping[Identifier, Iterator[Dependency]],
+        incompatibilities: Mapping[Identifier, Iterator[Candidate]],
+    ) -> Callable[[], Iterator[Candidate]]:
+        """Return a generator of the candidates that satisfy all requirements, which reads metadata lazily."""
         project = identifier.project
-        reqs = [req for use in {identifier, _Identifier(project)} for req in requirements.get(use, ())]
+        reqs = [req for use in {identifier, Identifier(project)} for req in requirements.get(use, ())]
         refused = set(incompatibilities[identifier])
 
-        def matches() -> Iterator[_Candidate]:
-            releases_to_try = (
-                [None] if project in self.problem.supplied else self._matching_releases(project, reqs)
-            )
-            for choice in (_Candidate(identifier, release) for release in releases_to_try):
-                if choice not in refused and all(self.is_satisfied_by(req, choice) for req in reqs):
-                    yield choice
+        def matches() -> Iterator[Candidate]:
+            if project in self.problem.supplied:
+                supplied = Candidate(identifier, None)
+                if supplied not in refused and all(self.is_satisfied_by(req, supplied) for req in reqs):
+                    yield supplied
+                return
+            self._require_dates(project, reqs)
+            # Files of one version are taken to require the same, so only the best readable one is offered.
+            offered: set[Version] = set()
+            for release in self.fitting(project, reqs):
+                if release.version not in offered and self._is_usable(
+                    choice := Candidate(identifier, release)
+                ):
+                    offered.add(release.version)
+                    if choice not in refused:
+                        yield choice
+                elif release in self.for_other_python:
+                    offered.add(release.version)
 
         return matches
 
-    def _matching_releases(self, project: str, reqs: list[_Requirement]) -> Iterator[Release]:
+    def fitting(self, project: str, reqs: Sequence[Dependency]) -> list[Release]:
+        """List the releases that satisfy some requirements by what the index says, in the order to try."""
         pin = self.preferred.get(project)
 
         def distance(release: Release) -> int:
-            return (
-                2 if not pin or str(release.version) != pin.version else release.file.filename != pin.filename
-            )
+            if not pin or str(release.version) != pin.version:
+                return 2
+            return release.file.filename != pin.filename
 
-        exact = any(req.exactly or is_exact(req.specifier) for req in reqs)
+        # PEP 592 allows a yanked file where it is pinned with ==, or is locked already.
+        is_pinned = _is_pinned(reqs)
         fitting = [
             release
             for release in sorted(self.finder.of(project), key=distance)
-            if all(self.is_satisfied_by(req, _Candidate(req.use, release)) for req in reqs)
-            and (not release.file.yanked or exact or distance(release) < 2)
+            if all(self.is_satisfied_by(req, Candidate(req.use, release)) for req in reqs)
+            and (not release.file.yanked or is_pinned or distance(release) < 2)
         ]
-        finals = [
+        if self.problem.options.prereleases or any(req.specifier.prereleases for req in reqs):
+            return fitting
+        finals = {
             release for release in fitting if not release.version.is_prerelease or distance(release) < 2
-        ]
-        tried = set()
-        for release in fitting if any(req.specifier.prereleases for req in reqs) else finals or fitting:
-            if release.version not in tried:
-                tried.add(release.version)
-                if self.finder.suits_python(self.finder.metadata_of(release).requires_python):
-                    yield release
+        }
+        # Pre-releases count where an index has nothing else that fits.
+        with_finals = {release.source for release in finals}
+        return [release for release in fitting if release in finals or release.source not in with_finals]
 
-    def is_satisfied_by(self, requirement: _Requirement, candidate: _Candidate) -> bool:
+    def _require_dates(self, project: str, reqs: list[Dependency]) -> None:
+        """Raise `ConflictError` if `as_of` applies, and the main index dates none of the files."""
+        cutoff, releases = next((req.cutoff for req in reqs if req.cutoff), None), self.finder.of(project)
+        if cutoff and releases and not any(r.file.uploaded or r.source.name for r in releases):
+            message = (
+                f"{project} is wanted as of {cutoff}, but {releases[0].source.index.label} gives no upload "
+                "dates, as is usual for an index that serves only HTML"
+            )
+            hint = (
+                "Lock through an index that gives dates; that lock will install from this one too. "
+                "Or set `as_of = false`, and bound the versions yourself."
+            )
+            raise ConflictError("no-upload-dates", message, hint)
+
+    def _is_usable(self, candidate: Candidate) -> bool:
+        release = candidate.release
+        assert release
+        try:
+            if not self.finder.suits_python(wanted := self.finder.metadata.of(release).requires_python):
+                self.for_other_python[release] = wanted
+                return False
+            self.requirements_of(candidate)
+        except (UnreadableError, FetchError) as error:
+            if isinstance(error, FetchError) and error.code not in _BROKEN_FILE:
+                raise
+            self.unreadable[release] = str(error)
+            return False
+        return True
+
+    def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
+        """Return whether a candidate meets a requirement's bounds and date, and the catalog's rules."""
         req, release = requirement, candidate.release
         if release is None:
             version = self.problem.supplied[candidate.use.project].version
             return version is None or req.specifier.contains(version, prereleases=True)
-        uploaded = release.file.uploaded
         return (
             req.exactly in (None, release)
             and req.specifier.contains(release.version, prereleases=True)
-            and (req.cutoff is None or (uploaded is not None and uploaded <= req.cutoff))
+            and is_in_time(release, req)
             and not self._is_refused(req, release)
         )
 
-    def _is_refused(self, req: _Requirement, release: Release) -> bool:
+    def _is_refused(self, req: Dependency, release: Release) -> bool:
         checker = self.problem.checker
         if not checker or not checker.cares_about(release.project):
             return False
@@ -248,61 +194,60 @@ class _Provider(resolvelib.AbstractProvider[_Requirement, _Candidate, _Identifie
             self.refused.setdefault(release.project, {}).setdefault(finding.rule, finding)
         return finding is not None
 
-    def get_dependencies(self, candidate: _Candidate) -> list[_Requirement]:
+    def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
+        """List what a candidate requires."""
+        return self.anticipate(self.requirements_of(candidate).dependencies)
+
+    def requirements_of(self, candidate: Candidate) -> Requirements:
+        """Return what a candidate requires, after the recipe's options."""
+        if candidate not in self._requirements:
+            self._requirements[candidate] = self._read_requirements(candidate)
+        return self._requirements[candidate]
+
+    def _read_requirements(self, candidate: Candidate) -> Requirements:
         use, release = candidate.use, candidate.release
         if release is None:
-            return []
-        by = f"{use.project} {release.version}"
+            return Requirements()
         stated = None if release.is_wheel else self.problem.sdist_requires.get(use.project)
-        specs = self.finder.metadata_of(release).requires if stated is None else stated
-        same_file = (
-            []
-            if use == _Identifier(use.project)
-            else [_Requirement(_Identifier(use.project), by, exactly=release)]
-        )
-        reqs = self.parse_requirements(specs or (), by, use.extras, use.cutoff)
+        specs = self.finder.metadata.of(release).requires if stated is None else stated
+        parsed = self.parser.parse(specs or (), str(release), use.extras, use.cutoff)
+        reqs = parsed.dependencies
         if self.problem.checker and self.problem.checker.cares_about(use.project):
-            reqs = (attrs.evolve(req, parent_release=((use.project, str(release.version)),)) for req in reqs)
-        return [*same_file, *reqs]
+            reqs = [attrs.evolve(req, parent_release=((use.project, str(release.version)),)) for req in reqs]
+        if use != Identifier(use.project):
+            reqs = [Dependency(Identifier(use.project), str(release), exactly=release), *reqs]
+        return Requirements(reqs, parsed.overrides)
 
-    def conflict(self, reqs: list[_Requirement]) -> ConflictError:
-        python = self.finder.python
-        lines = [f"no PyPI versions go together, for Python {python.minor} and glibc {python.glibc}:"]
-        findings: list[Finding] = []
-        for project in sorted({req.use.project for req in reqs}):
-            lines += sorted(
-                {
-                    f"{req.by} requires {project}{req.specifier}"
-                    + (f", as of {req.cutoff}" if req.cutoff else "")
-                    for req in reqs
-                    if req.use.project == project and not req.exactly
-                }
-            )[:8]
-            lines.append(self._describe_available(project))
-            findings += self.refused.get(project, {}).values()
-        lines += [finding.headline for finding in findings]
-        hint = "Loosen one of these, or change `python`, `target.glibc` or `as_of`."
-        unknown = {req.use.project for req in reqs} - self.problem.supplied.keys()
-        if not all(map(self.finder.context.index.files, unknown)):
-            hint = "Check the spelling, and `pypi_url`."
-        return ConflictError("pypi-conflict", "\n  ".join(lines), hint, findings=findings)
+    def anticipate(self, reqs: list[Dependency]) -> list[Dependency]:
+        """Start fetching what the solver will want for the projects that are new to it, and return `reqs`."""
+        for project in dict.fromkeys(req.use.project for req in reqs):
+            if project not in self._anticipated and project not in self.problem.supplied:
+                self._anticipated.add(project)
+                self.prefetcher.start(
+                    self._warm, project, [req for req in reqs if req.use.project == project]
+                )
+        return reqs
 
-    def _describe_available(self, project: str) -> str:
-        if provided := self.problem.supplied.get(project):
-            return f"the component {provided.component} supplies {project} {provided.version}"
-        if versions := sorted({release.version for release in self.finder.of(project)}, reverse=True):
-            return f"the index has {project} {format_list(map(str, versions), 8)}"
-        if self.finder.context.index.files(project):
-            return f"none of the files of {project} is for this Python and glibc"
-        return f"the index has no project called {project}"
+    def _warm(self, project: str, reqs: list[Dependency]) -> None:
+        """Read a project's page and its likeliest release. This runs in a thread, so it changes no state."""
+        pin = self.preferred.get(project)
+        likely = [
+            release
+            for release in self.finder.of(project)
+            if all(req.specifier.contains(release.version, prereleases=False) for req in reqs)
+            and all(is_in_time(release, req) for req in reqs)
+        ]
+        locked = [release for release in likely if pin and release.file.filename == pin.filename]
+        for release in (locked or likely)[:1]:
+            self.finder.metadata.if_cheap(release)
 
 
-def _parsed(spec: str) -> Requirement | None:
-    """Parse a requirement, or return None. Old bounds such as ">=1.0.*", since forbidden, are repaired."""
-    bounds, semicolon, marker = spec.partition(";")
-    for text in (spec, fix_legacy_specifier(bounds) + semicolon + marker):
-        try:
-            return Requirement(text)
-        except InvalidRequirement:
-            continue
-    return None
+def is_in_time(release: Release, req: Dependency) -> bool:
+    """Return whether a release is within a requirement's `as_of`. An extra index's undated files are."""
+    if req.cutoff is None:
+        return True
+    return release.file.uploaded <= req.cutoff if release.file.uploaded else release.source.name is not None
+
+
+def _is_pinned(reqs: Sequence[Dependency]) -> bool:
+    return any(req.exactly or is_exact(req.specifier) for req in reqs)

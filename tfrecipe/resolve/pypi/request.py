@@ -6,6 +6,7 @@ from datetime import date
 import attrs
 from packaging.specifiers import SpecifierSet
 
+from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.schema.types import PypiSpec
 
@@ -34,6 +35,9 @@ class PypiRequest:
     requests: Mapping[str, Request]
     supplied: Mapping[str, ProvidedPackage]
     sdist_requires: Mapping[str, tuple[PypiSpec, ...]]
+    options: PypiOptions = attrs.Factory(PypiOptions)
+    # Gives the "file:line" of a request's requirement, or with no request of a constraint.
+    locate: Callable[[str | None, str], str | None] = lambda request, spec: None
     # Set only for the group whose packages run beside TensorFlow.
     checker: RuleChecker | None = None
     # Is told of each requirement in the solution: its project, who has it, and the versions that it allows.

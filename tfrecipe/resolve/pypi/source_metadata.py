@@ -11,9 +11,9 @@ from typing import Any
 
 import attrs
 from packaging.markers import Marker
-from packaging.requirements import Requirement
 
 from tfrecipe.files import walk
+from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.wheels import Metadata
 
 _DEFAULT_TOOLS = ("setuptools", "wheel")
@@ -140,7 +140,7 @@ def _sections(sections: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
         extra, _, condition = heading.partition(":")
         for line in lines.splitlines() if isinstance(lines, str) else lines:
             if line := line.split("#")[0].strip():
-                requirement = Requirement(line)
+                requirement = parse_requirement(line)
                 markers = [requirement.marker, condition, extra and f'extra == "{extra}"']
                 if joined := " and ".join(f"({marker})" for marker in markers if marker):
                     requirement.marker = Marker(joined)
