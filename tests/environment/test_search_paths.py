@@ -57,6 +57,17 @@ def test_a_relative_folder_is_relative_to_the_recipe_that_names_it(lab, monkeypa
     assert shown.out.split() == [str(folders[0]), f"{folders[1]}:{folders[2]}", "libfoo.so"]
 
 
+def test_a_bundle_stays_locked_when_a_parent_from_outside_names_a_folder(lab, tmp_path, monkeypatch):
+    lab.write("../site/base.toml", 'components.a = {}\nenvironment.prepend.PATH = "bin"')
+    lab.recipe('extends = "../../site/base.toml"')
+    lab.cli("bundle", bundle := tmp_path / "all.bundle")
+    (far := tmp_path / "far/away").mkdir(parents=True)
+    monkeypatch.chdir(far)
+    lab.cli("import", bundle)
+    (recipe,) = far.rglob("demo.toml")
+    lab.cli("lock", "--check", recipe)
+
+
 @pytest.mark.parametrize(
     ("setting", "value"),
     [

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.archives import tar
 from tests.support.lab import REPOSITORY, TFRECIPE
+from tests.support.registries import wheel
 from tfrecipe.digest import hash_tree
 from tfrecipe.errors import InputError
 from tfrecipe.sources import path as path_source
@@ -105,6 +106,17 @@ def test_outputs_in_the_project_are_no_part_of_it(lab):
     lab.cli("lock", "--check")
     lab.edit(".tfrecipe-outputs", "./env.sh\n", "")
     lab.cli("lock", "--check", code=1)
+
+
+def test_copied_wheels_and_a_cache_in_the_project_are_no_part_of_it(lab, tmp_path):
+    lab.write("vendor/a-1-py3-none-any.whl", wheel("a", "1"))
+    lab.recipe('[components.a]\npath = ".."\nbuild.run = "cp vendor/*.whl $out"')
+    lab.realize("--out", "wheels")
+    lab.cli("cache", "keygen", key := tmp_path / "key")
+    lab.cli("cache", "push", "--to", "shared", "--key", key, "--unsandboxed")
+    assert any((lab.folder / "wheels").iterdir())
+    assert any((lab.folder / "shared").iterdir())
+    lab.cli("lock", "--check")
 
 
 def test_two_locks_beside_their_recipes_do_not_outdate_each_other(lab):

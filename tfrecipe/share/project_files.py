@@ -16,6 +16,7 @@ from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.lockfile.pins import EditablePin, FolderPin, GitPin, LocalFilePin, PatchPin, Pin
 from tfrecipe.recipe.extends import absolute_path, read_extends_chain
 from tfrecipe.recipe.model import Recipe
+from tfrecipe.recipe.search_folders import rebased
 from tfrecipe.schema.document import Document
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.git_mirror import is_local
@@ -161,9 +162,18 @@ class Project:
             for holder, key, route in routes
             if route not in (os.path.normpath(holder[key]), f"{holder[key]}.toml")
         ]
+        changes += self._moved_search_folders(table, document.path)
         for holder, key, route in changes:
             holder[key] = route
         return table.as_string().encode() if changes or text != document.text else document.path
+
+    def _moved_search_folders(self, table: Any, file: Path) -> Iterator[tuple[Any, str, Any]]:
+        """Yield the changes that keep a moved ancestor's `prepend` folders as the lock has them."""
+        place, prepend = self._root / self._place(file), table.get("environment", {}).get("prepend", {})
+        for name, written in prepend.items() if place != file else ():
+            values = [written] if isinstance(written, str) else list(written)
+            if (moved := [rebased(name, value, file.parent, place.parent) for value in values]) != values:
+                yield prepend, name, moved
 
 
 def _paths_in(recipe: MutableMapping[str, Any]) -> Iterator[tuple[Any, Any]]:
