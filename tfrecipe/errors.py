@@ -105,8 +105,6 @@ def machine_errors() -> Iterator[None]:
     """Convert an OSError, or a fetch or build that failed on a full disk, to a `MachineError`."""
     try:
         yield
-    except BrokenPipeError:
-        raise
     except (FetchError, BuildError) as error:
         # When a compiler, git or a library meets a full disk, only its message says so.
         if not any(os.strerror(number) in error.message for number in (errno.ENOSPC, errno.EDQUOT)):

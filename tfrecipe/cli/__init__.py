@@ -4,6 +4,7 @@ import os
 import sys
 
 from tfrecipe.cli.fast_path import answered_by_stamp
+from tfrecipe.cli.streams import guard_streams, lost_output
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -12,7 +13,10 @@ def main(argv: list[str] | None = None) -> int:
         # Restart in UTF-8 mode. Otherwise a non-ASCII name would mean another file and hash in each locale.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     words = list(sys.argv[1:] if argv is None else argv)
-    if answered_by_stamp(words):
+    if argv is None:
+        guard_streams()
+    # If the stamp's answer cannot be written, the full command decides what that means.
+    if answered_by_stamp(words) and not lost_output():
         return 0
     if argv is None:
         _start_quickly()

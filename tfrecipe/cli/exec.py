@@ -11,11 +11,13 @@ def execute(command: Sequence[str], variables: Mapping[str, str]) -> Exception:
     sys.stdout.flush()
     sys.stderr.flush()
     # Python ignores these two signals, and the command would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    handlers = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGPIPE, signal.SIGXFSZ)}
     try:
         os.execvpe(command[0], list(command), variables)
     except (OSError, ValueError) as error:
+        # Otherwise printing the error to a broken pipe would kill this process.
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
         return error
 
 

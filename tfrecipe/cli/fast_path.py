@@ -1,6 +1,5 @@
 """Answer `realize` and `run` from a stamp, before any slow module is imported."""
 
-import os
 import sys
 
 from tfrecipe.stamps import Stamp, find_stamp
@@ -34,12 +33,8 @@ def answered_by_stamp(words: list[str]) -> bool:
 
 def _replay_output(stamp: Stamp) -> None:
     for stream, part in ((sys.stderr, "err"), (sys.stdout, "out")):
-        data = str(stamp.answer[part]).encode(stream.encoding, "backslashreplace")
-        try:
-            stream.buffer.write(data)
-            stream.flush()
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        stream.buffer.write(str(stamp.answer[part]).encode(stream.encoding, "backslashreplace"))
+        stream.flush()
 
 
 def _run(stamp: Stamp, command: list[str]) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +26,7 @@ def print_error(error: TfrecipeError, as_json: bool) -> None:
 
     In JSON, the partial result in `details["result"]` keeps its usual keys, beside `error`.
     """
-    with suppress(BrokenPipeError):
-        sys.stdout.flush()  # so that results precede the error when both streams go to one file
+    sys.stdout.flush()  # so that results precede the error when both streams go to one file
     print(f"error: {error.message}", file=sys.stderr)
     for diagnosis in _diagnoses(error):
         print(f"cause: {diagnosis.cause} [{diagnosis.code}]\nfix: {diagnosis.fix}", file=sys.stderr)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from tfrecipe.api.results import Fetch
+from tfrecipe.cli.streams import lost_output, output_error
 from tfrecipe.environment.test_runner import TestResult
 from tfrecipe.text import human_size, pluralize
 
@@ -23,6 +24,8 @@ def print_tests(results: Sequence[TestResult]) -> None:
 
 
 def print_script(text: str) -> None:
-    """Write text to stdout as UTF-8 whatever the locale, since a program will read it."""
+    """Write text to stdout as UTF-8 in any locale, since a program will read it. Raise if it is lost."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    if lost := lost_output():
+        raise output_error(lost)

@@ -2,7 +2,9 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import IO
 
 from tfrecipe.api.bundle import bundle
 from tfrecipe.cli import options
@@ -37,10 +39,10 @@ def execute(arguments: Namespace) -> None:
         raise InputError("usage", "no file to write was named", hint)
     if arguments.key and not arguments.outputs:
         raise InputError("usage", "--key signs built outputs, and none was asked for", "Add --outputs.")
-    with reporting() as reporter:
+    with reporting() as reporter, _destination(arguments.file) as destination:
         result = bundle(
             arguments.recipe,
-            sys.stdout.buffer if arguments.file == "-" else Path(arguments.file).absolute(),
+            destination,
             locked=arguments.locked,
             outputs=arguments.outputs,
             restricted=arguments.restricted,
@@ -56,3 +58,10 @@ def execute(arguments: Namespace) -> None:
         )
         print(f"wrote {display_path(result.path)}: {human_size(result.path.stat().st_size)}, {contents}")
         print(f"sha256 {result.sha256}")
+
+
+def _destination(name: str) -> AbstractContextManager[Path | IO[bytes]]:
+    if name != "-":
+        return nullcontext(Path(name).absolute())
+    # Part of a bundle is of no use, so this stream raises at the first error, which `sys.stdout` does not.
+    return open(sys.stdout.fileno(), "wb", closefd=False)
