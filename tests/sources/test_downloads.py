@@ -50,12 +50,13 @@ def test_mirrors_are_tried_in_order_until_one_has_the_bytes(server, fetch):
 
 
 def test_a_broken_transfer_resumes_in_the_next_run(server, fetch):
-    url = server.serve("/a.tgz", cut_short(DATA, 70_000), status(503), DATA)
+    url = server.serve("/a.tgz", cut_short(DATA, 70_000), status(503), status(503), DATA)
     fetch(url, code=4)
     fetch(url)
     assert [headers["Range"] for headers in server.asked_for("/a.tgz")] == [
         None,
         "bytes=70000-",
+        None,
         "bytes=70000-",
     ]
 

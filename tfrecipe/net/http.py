@@ -29,7 +29,7 @@ _SYSTEM_BUNDLES = [
 ]
 _RETRYABLE_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505, 511}
 # A transfer that brings fewer bytes in two timeouts has stalled, even if no single read times out.
-_LEAST_BYTES = 1024
+LEAST_BYTES = 1024
 
 
 class TransferError(Exception):
@@ -112,7 +112,7 @@ class HttpClient:
         since, received = time.monotonic(), 0
         for chunk in chunks:
             yield chunk
-            if (received := received + len(chunk)) >= _LEAST_BYTES:
+            if (received := received + len(chunk)) >= LEAST_BYTES:
                 since, received = time.monotonic(), 0
             elif (waited := time.monotonic() - since) > 2 * self.settings.timeout:
                 raise TransferError(f"it stalled, with {received} bytes in {waited:.1f} s", retryable=True)

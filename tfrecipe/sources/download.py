@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -160,7 +159,7 @@ def _download_from_first(
     with context.reporter.task("fetch", name, transfer.size) as task:
         for url in map(context.settings.rewritten, urls):
             try:
-                sha256 = context.network.retrying(url, partial(transfer.run, url, context.network, task))
+                sha256 = transfer.run(url, context.network, task)
             except TransferError as error:
                 failures.append((redacted(url), error))
             else:
