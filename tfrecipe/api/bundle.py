@@ -35,6 +35,7 @@ from tfrecipe.sources.folder_selection import record_outputs
 from tfrecipe.sources.own_outputs import log_files
 from tfrecipe.store.store import Entry
 from tfrecipe.text import display_path
+from tfrecipe.user_files import copy_permissions
 
 
 @attrs.frozen(kw_only=True)
@@ -147,9 +148,11 @@ def _open_destination(destination: Path | IO[bytes]) -> Iterator[IO[bytes]]:
     if not isinstance(destination, Path):
         yield destination
         return
+    destination = destination.resolve()
     temporary = temporary_name(destination)
     try:
         with temporary.open("xb") as file:
+            copy_permissions(destination, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())

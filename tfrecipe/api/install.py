@@ -21,6 +21,7 @@ from tfrecipe.recipe.discovery import recipe_argument
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.folder_selection import record_outputs
 from tfrecipe.store.profile import Profile
+from tfrecipe.user_files import copy_permissions
 
 
 class Installer:
@@ -122,4 +123,5 @@ def _require_reproducible(outcomes: Outcomes) -> None:
 def _copy_wheel(wheel: Path, folder: Path) -> Path:
     copy = folder.absolute() / wheel.name
     copy_file(wheel, temporary := temporary_name(copy))
+    copy_permissions(copy, temporary)
     return temporary.replace(copy)

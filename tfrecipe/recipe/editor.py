@@ -1,9 +1,6 @@
 """Changes a recipe's keys and leaves all else as it was: comments, order, line endings and encoding."""
 
-import codecs
 import copy
-import json
-import stat
 import tomllib
 from collections.abc import Mapping
 from functools import reduce
@@ -16,9 +13,10 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, Item
 
 from tfrecipe.errors import InputError
-from tfrecipe.files import write_atomically
+from tfrecipe.recipe.comments import with_comments_of
 from tfrecipe.schema.document import Document, NumberText
-from tfrecipe.text import display_path
+from tfrecipe.text import display_path, read_text
+from tfrecipe.user_files import rewrite_text
 
 
 class Editor:
@@ -63,10 +61,12 @@ class Editor:
 
     def text(self) -> str:
         """Return the edited TOML. Raise `InputError` if the file's layout cannot be edited safely."""
+        if self.data == self._document.data:
+            return self._document.text
         try:
             document = tomlkit.parse(self._document.text)
             _apply_edits(document, self._document.data, self.data)
-            text = document.as_string()
+            text = with_comments_of(self._document.text, document.as_string())
             if tomllib.loads(text, parse_float=NumberText) == self.data:
                 return text
         except (TOMLKitError, tomllib.TOMLDecodeError):
@@ -82,13 +82,10 @@ class Editor:
         """Write the edits to the file, and return whether there were any."""
         if self.data == self._document.data:
             return False
-        real = self.path.resolve()
-        before, mode = real.read_bytes(), stat.S_IMODE(real.stat().st_mode)
-        encoding = json.detect_encoding(before)
-        text = self.text().replace("\n", "\r\n" if "\r\n" in before.decode(encoding) else "\n")
-        if before.startswith(codecs.BOM_UTF16_BE):  # the "utf-16" codec would write this machine's byte order
-            encoding, text = "utf-16-be", f"\ufeff{text}"
-        write_atomically(real, text.encode(encoding), mode)
+        if read_text(self.path, "bad-recipe") != self._document.text:
+            message = f"{display_path(self.path)} was changed by someone else meanwhile, and was left so"
+            raise InputError("bad-recipe", message, "Run the command again.")
+        rewrite_text(self.path, self.text())
         return True
 
 

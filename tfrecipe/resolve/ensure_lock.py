@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from tfrecipe.catalog.loader import load_catalog
 from tfrecipe.catalog.rules import Finding
 from tfrecipe.errors import CheckError, ConflictError
-from tfrecipe.files import write_atomically
 from tfrecipe.lockfile.diff import changes
 from tfrecipe.lockfile.io import lock_text, read_lock
 from tfrecipe.lockfile.model import Lock
@@ -24,6 +23,7 @@ from tfrecipe.sources.kinds import inputs_of
 from tfrecipe.sources.own_outputs import log_files
 from tfrecipe.stamps import observe
 from tfrecipe.text import display_path
+from tfrecipe.user_files import rewrite_text
 
 
 class LockMode(enum.Enum):
@@ -101,7 +101,7 @@ def read_lock_file(context: Context) -> Lock | None:
 
 def write_lock_file(lock: Lock, context: Context) -> None:
     """Replace the recipe's lock file."""
-    write_atomically(context.lock_file, lock_text(lock).encode())
+    rewrite_text(context.lock_file, lock_text(lock))
     observe(context.lock_file, own=True)
 
 

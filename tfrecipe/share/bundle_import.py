@@ -26,6 +26,7 @@ from tfrecipe.sources.download import mark_irreplaceable
 from tfrecipe.sources.git import tree_entry
 from tfrecipe.sources.path import tree_hash
 from tfrecipe.text import display_path, format_list
+from tfrecipe.user_files import copy_permissions
 
 
 @attrs.frozen(kw_only=True)
@@ -145,9 +146,20 @@ def _install_project(project: Path, folder: Path, force: bool) -> None:
         temporary = temporary_name(target := Path(writer.locate(name)))
         try:
             shutil.move(project / name, temporary)
+            if not temporary.is_symlink() and not target.is_symlink() and target.is_file():
+                _inherit_permissions(target, temporary)
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _inherit_permissions(old: Path, new: Path) -> None:
+    """Give a file the permissions of the one that it replaces. The bundle decides whether it is a program."""
+    is_program = _is_program(new)
+    copy_permissions(old, new)
+    if _is_program(new) != is_program:
+        mode = stat.S_IMODE(new.stat().st_mode) & ~0o111
+        new.chmod(mode | (mode & 0o444) >> 2 if is_program else mode)
 
 
 def _same(new: Path, old: Path) -> bool:

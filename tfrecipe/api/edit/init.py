@@ -1,5 +1,6 @@
 """Implement `tfrecipe init`, which writes a new recipe or copies a shipped one."""
 
+import filecmp
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.providers import load_providers
 from tfrecipe.catalog.rules import Finding, check_rules
 from tfrecipe.errors import ConflictError, InputError
-from tfrecipe.files import copy_file, temporary_name, walk, write_atomically
+from tfrecipe.files import copy_file, temporary_name, walk
 from tfrecipe.recipe.discovery import lock_path_of, shipped_recipes
 from tfrecipe.recipe.extends import read_extends_chain
 from tfrecipe.recipe.loader import load_recipe
@@ -21,6 +22,7 @@ from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.roles.resolver import Resolution, resolve
 from tfrecipe.schema.types import PARSERS, Name
 from tfrecipe.text import display_path, format_list, suggestion
+from tfrecipe.user_files import rewrite, rewrite_text
 
 _PROBE_SECONDS = 20
 
@@ -60,7 +62,7 @@ def init(
         raise InputError(
             "exists", f"{display_path(path)} exists already", "Choose another --name, or add --force."
         )
-    write_atomically(path, text.encode())
+    rewrite_text(path, text)
     findings = check_rules(final.stack, catalog)
     for finding in findings:
         reporter.warn(finding.headline)
@@ -84,13 +86,15 @@ def copy_shipped(shipped: str, name: str | None, force: bool) -> InitResult:
     copies |= {path: source, lock_path_of(path): lock_path_of(source)}
     copies = {copy: file for copy, file in copies.items() if file.is_file()}
     differing = [
-        copy for copy, file in copies.items() if copy.exists() and copy.read_bytes() != file.read_bytes()
+        copy for copy, file in copies.items() if copy.exists() and not filecmp.cmp(copy, file, shallow=False)
     ]
     if differing and not force:
         message = f"these would be overwritten: {format_list(map(display_path, differing))}"
         raise InputError("exists", message, "Nothing was copied. Use an empty folder, or add --force.")
     for copy, file in copies.items():
-        if copy in differing or not copy.exists():
+        if copy in differing:
+            rewrite(copy, file.read_bytes())
+        elif not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy_file(file, copy)
     return InitResult(recipe=path, files=sorted(copies))

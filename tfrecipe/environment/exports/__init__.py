@@ -7,7 +7,7 @@ import attrs
 from tfrecipe.environment.exports import integrations, lockfiles, modulefiles, oci, sbom
 from tfrecipe.environment.exports.base import ExportContext, ExportOptions
 from tfrecipe.errors import InputError
-from tfrecipe.files import write_atomically
+from tfrecipe.user_files import rewrite
 
 __all__ = ["FORMATS", "ExportContext", "ExportOptions", "write_export"]
 
@@ -51,9 +51,5 @@ def write_export(name: str, export: ExportContext) -> str | None:
             output /= kind.file_name
         if output.is_dir():
             raise InputError("usage", f"{output} is a folder", "Give --output the name of a file.")
-        data = text.encode(errors="surrogateescape")
-        if output.exists() and not output.is_file():  # a pipe or a device, which must stay one
-            output.write_bytes(data)
-        else:
-            write_atomically(output.resolve(), data)
+        rewrite(output, text.encode(errors="surrogateescape"))
     return text

@@ -19,6 +19,7 @@ from tfrecipe.files import remove_tree, share_file, temporary_name
 from tfrecipe.lockfile.pins import HostPin
 from tfrecipe.sources.oci import VARIABLES
 from tfrecipe.text import display_path, format_list
+from tfrecipe.user_files import copy_permissions
 
 Json = dict[str, Any]
 _OCI = "application/vnd.oci.image."
@@ -51,6 +52,7 @@ def write_image(export: ExportContext) -> None:
             if packed:
                 with tarfile.open(staging / "tar", "w", format=tarfile.PAX_FORMAT) as archive:
                     oci_layers.Layer(archive).add_tree(staging / "layout", "")
+                copy_permissions(output, staging / "tar")
             elif output.exists():
                 output.rename(staging / "old")
             (staging / ("tar" if packed else "layout")).replace(output)
