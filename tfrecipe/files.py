@@ -7,9 +7,11 @@ import secrets
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 # Every source file gets this time, 1980-01-02. Zip files cannot hold a time before 1980, in any time zone.
 EPOCH = 315619200
@@ -104,13 +106,48 @@ def _reflink(source: Path | str, destination: Path | str) -> bool:
     return True
 
 
-def replace_content(path: Path, data: bytes) -> None:
-    """Rewrite a file without changing its other hard links. The mode and the times are kept."""
+def blocks_of(file: BinaryIO) -> Iterator[bytes]:
+    """Yield the rest of an open file, a block at a time."""
+    return iter(lambda: file.read(CHUNK), b"")
+
+
+def replace_content(path: Path, blocks: Iterable[bytes]) -> None:
+    """Rewrite a file without changing its other hard links. The mode and the times are kept.
+
+    The blocks may come from the old file, if that is open already.
+    """
     before = path.stat()
     path.unlink()
-    path.write_bytes(data)
+    with path.open("xb") as file:
+        file.writelines(blocks)
     path.chmod(stat.S_IMODE(before.st_mode))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def replace_first_line(path: Path, line: bytes) -> None:
+    """Replace a script's first line, as `replace_content` would. `line` includes its ending."""
+    with path.open("rb") as file:
+        file.readline()
+        replace_content(path, chain([line], blocks_of(file)))
+
+
+def first_line(path: Path) -> bytes:
+    """Return a file's first line with its ending, or the first block if the line is longer."""
+    with path.open("rb") as file:
+        return file.readline(CHUNK)
+
+
+def overlapping_blocks(path: Path, overlap: int) -> Iterator[bytes]:
+    """Yield a file in blocks that overlap, so that any `overlap` bytes in a row lie whole in one of them."""
+    with path.open("rb") as file:
+        block = b""
+        for more in blocks_of(file):
+            yield (block := block[-overlap:] + more)
+
+
+def contains(path: Path, wanted: bytes) -> bool:
+    """Return whether a file holds these bytes."""
+    return any(wanted in block for block in overlapping_blocks(path, len(wanted)))
 
 
 def reset_times(root: Path) -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import stat
 import tarfile
 import zipfile
@@ -61,4 +62,6 @@ def _pack_zip(folder: Path, archive: Path) -> None:
                 member.external_attr = (
                     stat.S_IFREG | (0o755 if entry.stat().st_mode & stat.S_IXUSR else 0o644)
                 ) << 16
-                zipped.writestr(member, Path(entry.path).read_bytes())
+                member.file_size = entry.stat().st_size
+                with open(entry.path, "rb") as file, zipped.open(member, "w") as packed:
+                    shutil.copyfileobj(file, packed)

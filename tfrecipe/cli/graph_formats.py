@@ -14,21 +14,22 @@ _PLAIN = "#eeeeee"
 def tree(graph: Graph) -> Iterator[str]:
     """Yield the lines of a text tree. A component's dependencies are drawn once, and (*) marks a repeat."""
     drawn: set[str] = set()
-
-    def branch(name: str, lead: str, indent: str, to_run: bool) -> Iterator[str]:
+    needed = {need for node in graph.values() for need in _edges(node)}
+    # A waiting row has a name, a depth, whether it is needed only to run, and whether it is last.
+    waiting = [(name, 0, False, True) for name in reversed(list(graph)) if name not in needed]
+    stems: list[str] = []
+    while waiting:
+        name, depth, to_run, is_last = waiting.pop()
+        fork, stem = ("", "") if not depth else ("└── ", "    ") if is_last else ("├── ", "│   ")
+        del stems[depth:]
         edges = _edges(graph[name])
         repeated = name in drawn and bool(edges)
         drawn.add(name)
         marks = " (to run)" * to_run + " (*)" * repeated
-        yield f"{lead}{_label(name, graph[name])} [{graph[name].status}]{marks}"
-        for index, (need, only_to_run) in enumerate(() if repeated else edges.items(), 1):
-            fork, stem = ("└── ", "    ") if index == len(edges) else ("├── ", "│   ")
-            yield from branch(need, indent + fork, indent + stem, only_to_run)
-
-    needed = {need for node in graph.values() for need in _edges(node)}
-    for name in graph:
-        if name not in needed:
-            yield from branch(name, "", "", False)
+        yield f"{''.join(stems)}{fork}{_label(name, graph[name])} [{graph[name].status}]{marks}"
+        stems.append(stem)
+        for index, need in enumerate(() if repeated else reversed(edges)):
+            waiting.append((need, depth + 1, edges[need], not index))
 
 
 def dot(graph: Graph) -> Iterator[str]:

@@ -9,13 +9,14 @@ driver/           for libraries that link libcuda: links to the host's, and a st
 import os
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from tfrecipe.build.plan import Plan, Step
 from tfrecipe.catalog.roles import NVIDIA_ROLES
 from tfrecipe.environment import cuda, libcuda
 from tfrecipe.environment.generations import keep_lock
-from tfrecipe.files import replace_content
+from tfrecipe.files import first_line, overlapping_blocks, replace_first_line
 from tfrecipe.lockfile.keys import Inputs, key_of
 from tfrecipe.lockfile.model import MAIN_GROUP, Python
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
@@ -31,6 +32,7 @@ from tfrecipe.store.store import Entry, StagingDir, Store
 
 # Part of an environment's key. Raising it assembles environments anew and rebuilds nothing.
 _REVISION = 3
+_NEED = re.compile(re.escape(DEPS) + r"/([\w.+@-]+)")
 # Kernels before 5.1 read no more of a script's first line.
 _LONGEST_SHEBANG = 127
 # What pip answers to an install, even root's, which no permission would stop.
@@ -199,8 +201,8 @@ class Assembly:
         absent = {}
         for name, item in step.entry.manifest.items():
             if item.names_deps:
-                data = os.fsencode(item.content) if item.kind == LINK else _script(step.path / name)
-                for need in re.findall(re.escape(DEPS) + r"/([\w.+@-]+)", os.fsdecode(data)):
+                needs = _NEED.findall(item.content) if item.kind == LINK else _named_in(step.path / name)
+                for need in needs:
                     if need not in held:
                         absent[need] = name
         for need, name in absent.items():
@@ -209,19 +211,28 @@ class Assembly:
             )
 
 
-def _script(path: Path) -> bytes:
-    """Return a script's content after the `#!`, or nothing for any other file."""
-    with path.open("rb") as file:
-        return file.read() if file.read(2) == b"#!" else b""
+def _named_in(path: Path) -> Iterator[str]:
+    """Yield the components whose paths a script names, and nothing for any other file."""
+    if first_line(path).startswith(b"#!"):
+        last: list[str] = []
+        for block in overlapping_blocks(path, 4 * len(DEPS)):
+            text = os.fsdecode(block)
+            # A name at the end of a block may be cut off. Unless the file ends there, the next block has it.
+            found = list(_NEED.finditer(text))
+            yield from (match[1] for match in found if match.end() < len(text))
+            last = [match[1] for match in found if match.end() == len(text)]
+        yield from last
 
 
 def _bind_to_python(script: Path, folder: Path) -> None:
     """Point a script's shebang at the environment's Python, so that it works with no PATH set up."""
-    first, _, rest = _script(script).partition(b"\n")
-    found = re.fullmatch(rb" ?(?:/usr/bin/env |%s/)(python[\d.]*)\s*" % re.escape(os.fsencode(folder)), first)
+    first = first_line(script)
+    found = re.fullmatch(
+        rb"#! ?(?:/usr/bin/env |%s/)(python[\d.]*)\s*" % re.escape(os.fsencode(folder)), first
+    )
     if not found or not os.path.lexists(script.with_name(found[1].decode())):
         return
-    replace_content(script, shebang(str(folder / found[1].decode())) + rest)
+    replace_first_line(script, shebang(str(folder / found[1].decode())))
 
 
 def shebang(python: str) -> bytes:

@@ -19,6 +19,7 @@ from tfrecipe.store.profile import Profile
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
 _KEPT_LINES, _SHOWN_LINES = 10_000, 30
+_KEPT_CHARACTERS = 8 << 20
 
 
 @attrs.frozen
@@ -69,10 +70,15 @@ def require_tests_passed(results: list[TestResult], hint: str = "") -> None:
 
 
 def _run(test: Test, generation: Generation, profile: Profile, task: Task) -> TestResult:
-    lines: deque[str] = deque(maxlen=_KEPT_LINES)
+    lines: deque[str] = deque()
+    size = 0
 
     def on_line(line: bytes) -> None:
+        nonlocal size
         lines.append(line.decode(errors="replace"))
+        size += len(lines[-1])
+        while len(lines) > _KEPT_LINES or size > _KEPT_CHARACTERS:
+            size -= len(lines.popleft())
         task.output(lines[-1])
 
     variables = generation.activation.applied_to(os.environ) | {"deps": str(generation.environment / "deps")}

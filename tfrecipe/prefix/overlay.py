@@ -44,8 +44,8 @@ def _place(source: str, path: str, item: Item, staging: StagingDir, moves: Moves
     elif item.kind == LINK:
         os.symlink(moved_link(item.content, moves) if moves and item.names_deps else item.content, path)
     elif moves and item.names_deps:
-        with open(path, "xb") as file:
-            file.write(moved(Path(source).read_bytes(), moves))
+        with open(path, "xb") as file, open(source, "rb") as original:
+            file.writelines(moved(original, moves))
         shutil.copystat(source, path)
         if path.endswith(".py"):  # so that `date_modules` gives the new content a time of its own
             os.utime(path, (EPOCH, EPOCH))

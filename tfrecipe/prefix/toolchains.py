@@ -63,7 +63,7 @@ def _link_plain_tool_names(root: Path) -> None:
 def _remove_rpath(root: Path) -> None:
     """Stop conda-forge's gcc from writing its own folder as an RPATH into everything that it links."""
     for specs in _glob_inside(root, "lib/gcc/*/*/specs"):
-        replace_content(specs, re.sub(rb"%\{!static:-rpath [^}]*\}", b"", specs.read_bytes()))
+        replace_content(specs, [re.sub(rb"%\{!static:-rpath [^}]*\}", b"", specs.read_bytes())])
 
 
 def _postdate_install_base(root: Path) -> None:

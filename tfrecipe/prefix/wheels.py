@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from tfrecipe.archive.paths import parts_of
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import FetchError
-from tfrecipe.files import reset_times
+from tfrecipe.files import first_line, replace_first_line, reset_times
 from tfrecipe.lockfile.keys import key_of
 from tfrecipe.prefix.python import site_folder
 from tfrecipe.store.store import Entry, StagingDir, Store
@@ -123,8 +123,8 @@ def _install(wheel: Path, filename: str, root: Path, python: str, project: str) 
         ) from error
     for script in filter(Path.is_file, root.glob("bin/*")):
         # installer takes only a plain path for the interpreter.
-        if (content := script.read_bytes()).startswith(b"#!python\n"):
-            script.write_bytes(b"#!/usr/bin/env " + content[2:])
+        if first_line(script) == b"#!python\n":
+            replace_first_line(script, b"#!/usr/bin/env python\n")
         script.chmod(0o755)
 
 

@@ -157,11 +157,14 @@ class _Submission:
 
     def _missing_builds_below(self, step: Step) -> list[NodeName]:
         """List the nearest missing builds that a step needs. Its job makes the steps in between itself."""
-        names: list[NodeName] = []
-        for need in step.build_inputs:
-            if self._statuses[need.name] is Status.PLANNED:
-                names += [need.name] if need.node.build else self._missing_builds_below(need)
-        return list(dict.fromkeys(names))
+        seen: dict[NodeName, Step] = {}
+        waiting = list(reversed(step.build_inputs))
+        while waiting:
+            need = waiting.pop()
+            if need.name not in seen and self._statuses[need.name] is Status.PLANNED:
+                seen[need.name] = need
+                waiting += () if need.node.build else reversed(need.build_inputs)
+        return [name for name, need in seen.items() if need.node.build]
 
     def _submit_and_wait(self) -> None:
         queue = self._queue

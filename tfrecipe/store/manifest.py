@@ -82,9 +82,9 @@ class Scan:
         return Item(PROGRAM if executable else FILE, self._digest.hexdigest(), self.found)
 
 
-def scan_file(path: Path | str, wanted: bytes = DEPS.encode()) -> Scan:
-    """Read a whole file, hashing it and searching it for `wanted`."""
-    scan = Scan(wanted)
+def scan_file(path: Path | str) -> Scan:
+    """Read a whole file, hashing it and searching it for `DEPS`."""
+    scan = Scan()
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             scan.passed(chunk)

@@ -1,12 +1,14 @@
 """Parse the arguments of `tfrecipe log`, and run it."""
 
+import json
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from tfrecipe.api.environment import build_log_path
 from tfrecipe.cli import options
-from tfrecipe.cli.output import print_json
+from tfrecipe.files import CHUNK
 
 EXAMPLES = """\
 tfrecipe log lab tensorflow
@@ -23,7 +25,16 @@ def execute(arguments: Namespace) -> None:
     """Print the log of a component's last build."""
     log = build_log_path(arguments.recipe, arguments.name)
     if arguments.json:
-        print_json({"path": log, "text": log.read_text(errors="replace")})
+        _print_as_json(log)
         return
     with log.open("rb") as file:
         shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+def _print_as_json(log: Path) -> None:
+    """Print the object with `path` and `text` block by block, since a log may be larger than memory."""
+    with log.open(errors="replace") as file:
+        print(f'{{\n  "path": {json.dumps(str(log))},\n  "text": "', end="")
+        while block := file.read(CHUNK):
+            print(json.dumps(block)[1:-1], end="")
+        print('"\n}')

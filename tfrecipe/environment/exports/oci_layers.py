@@ -2,7 +2,6 @@
 
 import io
 import json
-import mmap
 import os
 import re
 import shutil
@@ -17,11 +16,11 @@ from tfrecipe.environment.exports.base import ExportContext
 from tfrecipe.environment.generations import KEEPS
 from tfrecipe.environment.shells import assignments
 from tfrecipe.errors import InputError, MachineError
-from tfrecipe.files import EPOCH, walk
+from tfrecipe.files import CHUNK, EPOCH, contains, walk
 from tfrecipe.lockfile.model import MAIN_GROUP
 from tfrecipe.lockfile.pins import CondaPin, EditablePin, ImagePin
 from tfrecipe.prefix.editable import editable_files
-from tfrecipe.prefix.relocate import moved, moved_link
+from tfrecipe.prefix.relocate import Moves, moved, moved_link
 from tfrecipe.sources.folder_selection import path_filter
 from tfrecipe.sources.oci import ROOT
 from tfrecipe.store.manifest import FOLDER, LINK, PROGRAM
@@ -54,6 +53,8 @@ class Layer:
     def __init__(self, archive: tarfile.TarFile) -> None:
         self._archive = archive
         self._names = {"."}
+        # A free path beside the archive, on a disk with room for any of the layer's files.
+        self.scratch = Path(f"{archive.name!s}.member")
 
     def _add(
         self,
@@ -137,10 +138,10 @@ def environment(layer: Layer, export: ExportContext) -> None:
                 layer.add_link(path, moved_link(item.content, moves))
             elif (first := first_names.setdefault((item.kind, item.content), path)) != path:
                 layer.add_hard_link(path, first, item.kind == PROGRAM)
-            elif _contains(source, os.fsencode(export.context.store.home)):
-                layer.add_data(
-                    path, moved(_plain_shebang(source.read_bytes(), root), moves), item.kind == PROGRAM
-                )
+            elif contains(source, os.fsencode(export.context.store.home)):
+                _relocate(source, layer.scratch, root, moves)
+                layer.add_file(path, layer.scratch)
+                layer.scratch.unlink()
             else:
                 layer.add_file(path, source)
 
@@ -190,20 +191,19 @@ def variables_script(layer: Layer, export: ExportContext, variables: Mapping[str
     layer.add_data(ENTRYPOINT, f'#!/bin/sh\n. {script}\nexec "$@"\n'.encode(), program=True)
 
 
-def _contains(path: Path, wanted: bytes) -> bool:
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(wanted) >= 0
-
-
-def _plain_shebang(data: bytes, root: Path) -> bytes:
-    """Rewrite a shebang that goes through sh for `PLACE`, so that the store path's length leaves no trace."""
-    if found := re.match(rb"#!/bin/sh\n\f[^\n]*?/out(/(?:groups/[^/]+/)?bin/python[\d.]*)", data):
-        python = os.fsdecode(found[1])
-        if data.startswith(line := shebang(f"{root}{python}")):
-            return shebang(f"{PLACE}{python}") + data[len(line) :]
-    return data
+def _relocate(source: Path, copy: Path, root: Path, moves: Moves) -> None:
+    """Copy a file with its store paths rewritten."""
+    with source.open("rb") as original, copy.open("xb") as file:
+        # A shebang that goes through sh is written anew, so that the store path's length leaves no trace.
+        head, start = original.read(CHUNK), 0
+        if found := re.match(rb"#!/bin/sh\n\f[^\n]*?/out(/(?:groups/[^/]+/)?bin/python[\d.]*)", head):
+            python = os.fsdecode(found[1])
+            if head.startswith(line := shebang(f"{root}{python}")):
+                file.write(shebang(f"{PLACE}{python}"))
+                start = len(line)
+        original.seek(start)
+        file.writelines(moved(original, moves))
+    shutil.copymode(source, copy)
 
 
 def system(layer: Layer, export: ExportContext, image: Path | None) -> None:
