@@ -12,6 +12,8 @@ from tfrecipe.build.plan import Plan
 from tfrecipe.environment import test_runner
 from tfrecipe.environment.activation import activation_of
 from tfrecipe.environment.assemble import Assembly
+from tfrecipe.environment.clashes import warn_of_clashes
+from tfrecipe.environment.conda_scripts import package_variables
 from tfrecipe.environment.generations import Generation, Generations, lock_hash
 from tfrecipe.environment.user_paths import with_absolute_folders
 from tfrecipe.errors import CheckError, TfrecipeError, machine_errors
@@ -85,10 +87,12 @@ class Installer:
         self._result = attrs.evolve(self._result, environment=assembly.path)
         recipe, reporter = self._context.recipe_file, self._context.reporter
         asked = with_absolute_folders(lock.environment, recipe, assembly.path / "deps", reporter)
-        activation = activation_of(assembly, asked)
+        packages = package_variables(assembly.conda_prefixes(), self._context)
+        activation = activation_of(assembly, asked, packages)
         if is_new:
             from tfrecipe.api.host_warnings import warn_of_unprovided
 
+            warn_of_clashes(assembly, self._context.reporter)
             warn_of_unprovided(assembly, activation, lock, self._context.reporter)
         return Generation(
             lock=lock_hash(lock), environment=assembly.path, activation=activation, tests=lock.tests

@@ -17,6 +17,7 @@ from tfrecipe.api.results import (
 from tfrecipe.api.session import RecipeLike, load, open_context
 from tfrecipe.build.bazel_fetch import missing_declarations
 from tfrecipe.build.isolation import Isolation
+from tfrecipe.build.kinds.backend_requires import BUILD_REQUIRES
 from tfrecipe.build.local_backend import LocalBackend
 from tfrecipe.build.outcomes import Backend, Outcomes, Status, initial_statuses
 from tfrecipe.build.plan import (
@@ -35,7 +36,13 @@ from tfrecipe.lockfile.model import ROLES_OUTSIDE_ENVIRONMENTS, Lock
 from tfrecipe.machine import require_linux
 from tfrecipe.recipe.model import Recipe
 from tfrecipe.reporter import Reporter
-from tfrecipe.resolve.ensure_lock import LockMode, complete_bazel_pins, ensure_lock, warn_of_findings
+from tfrecipe.resolve.ensure_lock import (
+    LockMode,
+    add_backend_requires,
+    complete_bazel_pins,
+    ensure_lock,
+    warn_of_findings,
+)
 from tfrecipe.schema.types import NodeName
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.bazel.fetch import label_of
@@ -79,10 +86,34 @@ def realize(
             )
         if locked:
             record_outputs(log_files(), lock, context)
-        plan = _plan_run(loaded, lock, options, locked, backend.isolation, context)
-        installer = Installer(plan, Path(out) if out else None, context)
-        outcomes = check_wheels(backend.run(plan), context.reporter)
+        built: set[NodeName] = set()
+        while True:
+            plan = _plan_run(loaded, lock, options, locked, backend.isolation, context)
+            installer = Installer(plan, Path(out) if out else None, context)
+            outcomes = backend.run(plan)
+            built |= {name for name, status in outcomes.statuses.items() if status is Status.BUILT}
+            lock = plan.lock if locked else _with_backend_requires(loaded, outcomes, context)
+            if locked or lock == outcomes.plan.lock:
+                break
+        statuses = {
+            name: Status.BUILT if status is Status.REUSED and name in built else status
+            for name, status in outcomes.statuses.items()
+        }
+        outcomes = check_wheels(attrs.evolve(outcomes, statuses=statuses), context.reporter)
         return installer.install(outcomes, stamp=not (out or rebuild or on))
+
+
+def _with_backend_requires(recipe: Recipe, outcomes: Outcomes, context: Context) -> Lock:
+    """Return the lock of a run, with what a build backend asked for if that is why the run stopped."""
+    error, lock = outcomes.error, outcomes.plan.lock
+    if not (
+        error and error.code == BUILD_REQUIRES and isinstance(specs := error.details.get("requires"), list)
+    ):
+        return lock
+    # The failure stopped all downloads, and its run is over.
+    context.network.cancelled.clear()
+    context.reporter.note(f"{error.message}; locking that")
+    return add_backend_requires(recipe, lock, NodeName(str(error.details["component"])), specs, context)
 
 
 def _goals(only: Iterable[str], lock: Lock) -> tuple[NodeName, ...]:

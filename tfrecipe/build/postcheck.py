@@ -91,8 +91,9 @@ def _unmet(wheels: list[Metadata], holders: Iterable[str], lock: Lock) -> Iterat
     python = TargetPython(lock.python.version, lock.target.glibc)
     nodes = [lock.components[name] for name in lock.graph.runtime_closure(holders)]
     held = {project: version for node in nodes for project, version in node.distributions()}
-    held |= {wheel.name: wheel.version for wheel in wheels}
     pins = [node.source for node in nodes if isinstance(node.source, PypiPin)]
+    held |= dict(provision.partition("==")[::2] for pin in pins for provision in pin.stands_in_for)
+    held |= {wheel.name: wheel.version for wheel in wheels}
     set_aside = {override.project for pin in pins for override in pin.overrides}
     for wheel in wheels:
         for spec in wheel.requires:

@@ -19,6 +19,7 @@ from tfrecipe.versions import numbers
 
 if TYPE_CHECKING:
     from tfrecipe.environment.assemble import Assembly
+    from tfrecipe.environment.conda_scripts import PackageVariables
 
 BYTECODE = "PYTHONPYCACHEPREFIX"
 
@@ -64,12 +65,15 @@ class Activation:
         )
 
 
-def activation_of(assembly: "Assembly", asked: Environment) -> Activation:
-    """Work out an assembled environment's activation, including the variables that the recipe sets."""
+def activation_of(assembly: "Assembly", asked: Environment, packages: "PackageVariables") -> Activation:
+    """Work out an assembled environment's activation, with the variables of its conda packages and recipe.
+
+    The recipe's variables override tfrecipe's own, and those override the packages'.
+    """
     roots, deps, python = assembly.roots(), str(assembly.path / "deps"), assembly.python
     site = assembly.path / assembly.python_prefix / site_folder(python.minor) if python else None
     wheel_libraries = [str(folder) for folder in cuda.wheel_folders(site, "lib")]
-    variables = {"TFRECIPE_ENV": str(assembly.path), **role_variables(roots)}
+    variables = {**packages.variables, "TFRECIPE_ENV": str(assembly.path), **role_variables(roots)}
     prepend = {
         "PATH": [*program_folders(roots), *map(str, cuda.wheel_folders(site, "bin"))],
         LIBRARIES: [*library_folders(roots), *wheel_libraries],
@@ -87,6 +91,8 @@ def activation_of(assembly: "Assembly", asked: Environment) -> Activation:
     home = cuda.libdevice_home(roots, site)
     if home and all(isinstance(root.node.source, PypiPin) for root in toolkits):
         variables |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), str(home))
+    for name, added in packages.prepend.items():
+        prepend[name] = [*prepend.get(name, ()), *added]
     variables |= {name: expand_deps(value, deps) for name, value in asked.variables.items()}
     for name, values in asked.prepend.items():
         prepend[name] = [*(expand_deps(value, deps) for value in values), *prepend.get(name, ())]

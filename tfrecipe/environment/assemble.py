@@ -71,7 +71,7 @@ class Assembly:
         self.entry = store.entry(key_of(self.inputs), "env")
         self.path = self.entry.path
         require_searchable(store.home)
-        for folder in ("deps", *filter(None, map(self._prefix_of, self.steps))):
+        for folder in ("deps", *filter(None, map(self.prefix_of, self.steps))):
             room_left(str(self.path / folder))
 
     def make(self) -> None:
@@ -83,17 +83,22 @@ class Assembly:
         """List the components, each at its path in the environment."""
         roots = []
         for step in self.steps:
-            prefix = self._prefix_of(step)
+            prefix = self.prefix_of(step)
             path = self.path / (f"deps/{step.name}" if prefix is None else prefix)
             roots.append(Root(step.node, path, str(path)))
         return roots
 
+    def conda_prefixes(self) -> list[Path]:
+        """List the folder of each conda group, with the main group's last."""
+        groups = {self.prefix_of(step) or "" for step in self.steps if isinstance(step.node.source, CondaPin)}
+        return [self.path / prefix for prefix in sorted(groups, reverse=True)]
+
     @property
     def python_prefix(self) -> str:
         """Return the subfolder for Python packages: conda's prefix, or the top for a virtualenv."""
-        return (self._interpreter and self._prefix_of(self._interpreter)) or ""
+        return (self._interpreter and self.prefix_of(self._interpreter)) or ""
 
-    def _prefix_of(self, step: Step) -> str | None:
+    def prefix_of(self, step: Step) -> str | None:
         """Return the folder that a component is merged into, or None if the component stays separate."""
         if isinstance(step.node.source, CondaPin):
             return "" if step.node.group == MAIN_GROUP else f"groups/{step.node.group}"
@@ -108,16 +113,17 @@ class Assembly:
             if self.python:
                 self._add_python(self.python, staging)
             for step in self.steps:
-                if step.node.role == "cuda" and (prefix := self._prefix_of(step)) is not None:
+                if step.node.role == "cuda" and (prefix := self.prefix_of(step)) is not None:
                     cuda.link_libdevice(staging.path / prefix)
             libcuda.provide(staging.path, self._entries())
 
     def _entries(self) -> dict[Entry, bool]:
         """Map each entry in the environment to whether it is NVIDIA's."""
         entries = {step.entry: step.node.role in NVIDIA_ROLES for step in self.steps if not step.found}
-        return entries | dict.fromkeys(self._built_wheels(), False)
+        return entries | dict.fromkeys(self.built_wheels(), False)
 
-    def _built_wheels(self) -> list[Entry]:
+    def built_wheels(self) -> list[Entry]:
+        """List the installed form of each wheel that a component holds."""
         if not self.python:
             return []
         minor = self.python.minor
@@ -128,7 +134,7 @@ class Assembly:
         ]
 
     def _add(self, step: Step, staging: StagingDir) -> None:
-        link, prefix = staging.path / "deps" / step.name, self._prefix_of(step)
+        link, prefix = staging.path / "deps" / step.name, self.prefix_of(step)
         if step.found:
             link.symlink_to(step.found.prefix)
         elif prefix is None:
@@ -148,7 +154,7 @@ class Assembly:
         return {DEPS: str(self.path / "deps")}
 
     def _add_python(self, python: Python, staging: StagingDir) -> None:
-        for wheel in self._built_wheels():
+        for wheel in self.built_wheels():
             overlay(wheel, staging, self.python_prefix, self._moves())
         for step in self.steps:
             self._link_project(step, python, staging.path / self.python_prefix)

@@ -48,6 +48,8 @@ class WheelBuild(_Settings):
     """Configures the build of a Python source tree into a wheel."""
 
     kind = "wheel"
+    # Revision 2 first asks the backend what else it requires.
+    revision = 2
     needs_roles = ("python",)
 
     config_settings: dict[str, Scalar] = attrs.Factory(dict)

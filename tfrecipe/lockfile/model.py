@@ -22,6 +22,7 @@ from tfrecipe.lockfile.pins import (
 )
 from tfrecipe.schema.types import (
     Capability,
+    IsoDate,
     Name,
     NodeName,
     Provision,
@@ -75,6 +76,10 @@ class Node:
     # The packages that the catalog asked for, for a node that it added. Empty means format 1's defaults.
     specs: tuple[PypiSpec, ...] = ()
     builder: int | None = None
+    # The date of an sdist whose build tools are chosen to suit it.
+    uploaded: IsoDate | None = None
+    # The build requirements that its backend named only when it was run.
+    backend_requires: tuple[PypiSpec, ...] = ()
     source: Pin | None = None
     updates: tuple[UrlPin, ...] = ()
     patches: tuple[PatchPin, ...] = ()

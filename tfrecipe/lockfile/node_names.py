@@ -4,6 +4,8 @@ NAME@requires     the packages that the wheel built by NAME requires
 NAME@tools        the packages that building NAME's wheel requires
 PROJECT@VERSION   an sdist, which is built into a wheel
 
+NAME@numpy@tools is the numpy that an sdist is compiled against, if its other tools are of an earlier date.
+
 These names are in locks and in store keys, so they cannot change.
 """
 

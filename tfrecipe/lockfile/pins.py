@@ -17,6 +17,7 @@ from tfrecipe.schema.types import (
     GitRevision,
     ImageName,
     InnerPath,
+    IsoDate,
     Provision,
     PypiSpec,
     RepositoryName,
@@ -212,6 +213,7 @@ class PypiFile:
     index: IndexPin | None = None
     build_requires: tuple[PypiSpec, ...] = ()
     compiled: bool = False
+    uploaded: IsoDate | None = None
 
     @property
     def is_wheel(self) -> bool:
@@ -244,6 +246,8 @@ class PypiPin:
     files: tuple[PypiFile, ...]
     supplied_by: tuple[str, ...] = ()
     overrides: tuple[Override, ...] = ()
+    # Variants of its projects that dependencies ask for, and that are not installed.
+    stands_in_for: tuple[Provision, ...] = ()
 
     def identity(self) -> dict[str, object]:
         """Return what enters the key: the files' hashes and the Python version."""

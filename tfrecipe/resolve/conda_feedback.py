@@ -117,7 +117,8 @@ def _trial(
     # A trial leaves no trace in the lock, and its warnings would be about releases that may never be locked.
     context = attrs.evolve(state.pinning.context, reporter=Reporter())
     quiet = attrs.evolve(state, pinning=attrs.evolve(state.pinning, context=context), solves={})
-    pins = pin_pypi(trial, python, quiet).values()
+    with state.pinning.context.reporter.task("solve", "the versions that PyPI needs of conda's packages"):
+        pins = pin_pypi(trial, python, quiet).values()
     if checker:
         chosen = [(f.project, f.version) for pin in pins for f in pin.files if f.project not in released]
         checker = checker.with_releases(chosen)

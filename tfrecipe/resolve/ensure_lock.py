@@ -4,6 +4,8 @@ import enum
 import shlex
 from collections.abc import Iterable
 
+import attrs
+
 from tfrecipe.catalog.loader import load_catalog
 from tfrecipe.catalog.rules import Finding
 from tfrecipe.errors import CheckError, ConflictError
@@ -15,7 +17,7 @@ from tfrecipe.recipe.model import Recipe
 from tfrecipe.resolve.locker import make_lock
 from tfrecipe.resolve.state import LockState
 from tfrecipe.resolve.validation import warnings_of
-from tfrecipe.schema.types import NodeName
+from tfrecipe.schema.types import NodeName, PypiSpec
 from tfrecipe.sources.base import Context, PinOptions
 from tfrecipe.sources.bazel.scan import is_source_fetched, scan_workspace, uses_bazel
 from tfrecipe.sources.folder_selection import record_outputs
@@ -67,19 +69,35 @@ def ensure_lock(
             return previous
     pin_options = PinOptions(context=context, allow_pending=allow_pending)
     lock = make_lock(recipe, LockState(pinning=pin_options, previous=previous, upgrade=upgrade))
-    if mode is LockMode.UPDATE and lock != previous and not is_installed_copy(recipe.path):
+    if mode is LockMode.UPDATE:
+        _save(lock, previous, recipe, context)
+        record_outputs(log_files(), lock, context)
+    return lock
+
+
+def _save(lock: Lock, previous: Lock | None, recipe: Recipe, context: Context) -> None:
+    if lock != previous and not is_installed_copy(recipe.path):
         write_lock_file(lock, context)
         lines = changes(previous, lock) if previous else []
         context.reporter.note("\n  ".join([f"wrote {display_path(context.lock_file)}", *lines]))
-    if mode is LockMode.UPDATE:
-        record_outputs(log_files(), lock, context)
-    return lock
+
+
+def add_backend_requires(
+    recipe: Recipe, lock: Lock, name: NodeName, specs: Iterable[str], context: Context
+) -> Lock:
+    """Lock the further requirements that a node's build backend asked for, and return the new lock."""
+    node = lock.components[name]
+    asked = tuple(sorted({*node.backend_requires, *map(PypiSpec, specs)}))
+    told = attrs.evolve(lock, components=lock.components | {name: attrs.evolve(node, backend_requires=asked)})
+    longer = make_lock(recipe, LockState(pinning=PinOptions(context=context), previous=told))
+    _save(longer, lock, recipe, context)
+    return longer
 
 
 def complete_bazel_pins(recipe: Recipe, lock: Lock, names: Iterable[NodeName], context: Context) -> Lock:
     """Fetch the Bazel sources among `names` that locking could not read, and lock their downloads.
 
-    This is the only step that returns to locking: Bazel's downloads are known only once the source is.
+    This step returns to locking, because Bazel's downloads are known only once the source is.
     """
     fetched = False
     for name in names:

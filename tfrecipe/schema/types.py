@@ -6,6 +6,7 @@ Each parser returns one normal form, or raises ValueError.
 import base64
 import re
 from collections.abc import Callable
+from datetime import date
 from typing import NewType
 from urllib.parse import urlsplit
 
@@ -30,6 +31,7 @@ VariableName = NewType("VariableName", str)
 BazelTarget = NewType("BazelTarget", str)
 ImageName = NewType("ImageName", str)
 RepositoryName = NewType("RepositoryName", str)
+IsoDate = NewType("IsoDate", str)
 Scalar = NewType("Scalar", str)
 
 # A name is part of $deps/NAME, which must fit the space that conda packages leave for their prefix.
@@ -147,6 +149,7 @@ PARSERS: dict[object, Callable[[str], str]] = {
     str: str,
     Scalar: str,
     Sha256: _sha256,
+    IsoDate: lambda text: date.fromisoformat(text).isoformat(),
     Name: _matching(
         rf"[A-Za-z0-9][\w.+-]{{0,{MAX_NAME - 11}}}",  # leaves room for a suffix such as @requires
         f"a name: use up to {MAX_NAME - 10} letters, digits, '.', '_', '+' or '-'",

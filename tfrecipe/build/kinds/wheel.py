@@ -5,11 +5,13 @@ import shlex
 import tomllib
 from pathlib import Path
 
+from tfrecipe.build.kinds.backend_requires import ASK_BACKEND, require_backend_requirements
 from tfrecipe.build.kinds.editable import ProjectTree, make_editable
 from tfrecipe.build.shell import Shell
 from tfrecipe.errors import BuildError
 from tfrecipe.lockfile.builds import WheelBuild
 
+_ASKS_BACKEND_SINCE = 2
 # This must run on every Python from 2.7 on, which rules out the maintained build frontends.
 _FRONTEND = """\
 import importlib, json, os, sys
@@ -45,6 +47,11 @@ def run(build: WheelBuild, shell: Shell) -> None:
     if build.subdirectory:
         share += f"\ncd {shlex.quote(f'./{build.subdirectory}')}"
     tree = ProjectTree(workspace.src.path) if workspace.step.project_folder else None
+    if (workspace.step.node.builder or 0) >= _ASKS_BACKEND_SINCE:
+        # Without a sandbox, setuptools would otherwise fetch `setup_requires` unlocked.
+        share += "\nexport PIP_NO_INDEX=1"
+        asking = shlex.join(["python", workspace.write_tool("ask_backend.py", ASK_BACKEND), job])
+        require_backend_requirements(f"{share}\n{asking}", shell)
     shell.run(f"{share}\n{shlex.join(['python', workspace.write_tool('build_wheel.py', _FRONTEND), job])}")
     if tree:
         make_editable(workspace.out.path, tree, workspace.step.name)

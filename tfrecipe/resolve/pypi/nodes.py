@@ -1,18 +1,21 @@
 """Adds the Python side of a lock: the PyPI packages, and the nodes that sdists and built wheels need."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from datetime import date
 
 import attrs
 from packaging.utils import canonicalize_name
 
+from tfrecipe.catalog import read_data
 from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.lockfile.builds import WheelBuild
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import MAIN_GROUP, Node, Python
 from tfrecipe.lockfile.node_names import (
     build_tools_node,
+    is_build_tools,
     is_generated,
     requirements_node,
     requirer,
@@ -25,6 +28,7 @@ from tfrecipe.recipe.model import Component, Recipe, Sdist
 from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.conda_feedback import CondaMustMoveError, bounds_for_conda
 from tfrecipe.resolve.constraints import RuleChecker
+from tfrecipe.resolve.pypi.build_tools import tools_cutoff, without_numpy
 from tfrecipe.resolve.pypi.pins import pin_pypi
 from tfrecipe.resolve.pypi.request import ProvidedPackage, PypiRequest, Request
 from tfrecipe.resolve.state import LockState
@@ -134,19 +138,57 @@ class _PythonNodes:
         return (self.recipe.as_of if component.as_of is None else component.as_of) or None
 
     def _add_tools(self, name: NodeName, request: Request) -> None:
-        tools = build_tools_node(name)
-        self.nodes[tools] = Node(group=self.nodes[name].group)
-        visible = DependencyGraph(self.nodes).runtime_closure(self.nodes[name].needs)
-        self._solve(tools, {tools: request}, visible)
-        self.nodes[name] = add_needs(self.nodes[name], needs=[tools])
+        node, old = self.nodes[name], self.state.old(name)
+        # An upgrade that leaves the source as it is would only have to learn the same again.
+        if old and (old.source == node.source or self.state.kept(name)):
+            node = self.nodes[name] = attrs.evolve(node, backend_requires=old.backend_requires)
+        request = attrs.evolve(request, specs=(*request.specs, *node.backend_requires))
+        if node.uploaded:
+            dated = self._dated_requests(name, node.uploaded, request)
+            with suppress(ConflictError):
+                return self._solve_tools(name, dated)
+            # The index may have nothing of that date for this Python, or the recipe may ask for newer tools.
+            self.nodes[name] = attrs.evolve(node, uploaded=None)
+            for tools in dated:
+                del self.nodes[NodeName(tools)]
+        return self._solve_tools(name, {build_tools_node(name): request})
 
-    def _solve(self, label: str, requests: dict[str, Request], suppliers: list[NodeName]) -> None:
+    def _dated_requests(self, name: NodeName, uploaded: str, request: Request) -> dict[str, Request]:
+        """Ask for tools of an sdist's date, but for the numpy that the result will run with."""
+        cutoff = tools_cutoff(date.fromisoformat(uploaded), self.python, request.as_of)
+        running = [
+            n for other, n in self.nodes.items() if n.group == MAIN_GROUP and not is_build_tools(other)
+        ]
+        numpy = next((v for n in running for project, v in n.distributions() if project == "numpy"), None)
+        rest = without_numpy(request.specs, numpy, self.python) if numpy else None
+        if rest is None or name == sdist_node("numpy", numpy or ""):
+            return {build_tools_node(name): attrs.evolve(request, as_of=cutoff)}
+        return {
+            build_tools_node(name): attrs.evolve(request, specs=rest, as_of=cutoff),
+            build_tools_node(f"{name}@numpy"): attrs.evolve(
+                request, specs=(PypiSpec(f"numpy=={numpy}"),), as_of=None
+            ),
+        }
+
+    def _solve_tools(self, name: NodeName, requests: dict[str, Request]) -> None:
+        node = self.nodes[name]
+        visible = DependencyGraph(self.nodes).runtime_closure(node.needs)
+        own = read_data("python-packaging")["bundled_tools"] if node.uploaded or node.backend_requires else ()
+        self.nodes |= dict.fromkeys(map(NodeName, requests), Node(group=node.group))
+        self._solve(build_tools_node(name), requests, visible, own)
+        self.nodes[name] = add_needs(node, needs=requests)
+
+    def _solve(
+        self, label: str, requests: dict[str, Request], suppliers: list[NodeName], own: Collection[str] = ()
+    ) -> None:
+        """Pin some requests together. Projects in `own` are not taken from the interpreter's component."""
         # The interpreter's packages win, because they are in every environment anyway.
         ordered = sorted(suppliers, key=lambda name: (name != self.interpreter, name), reverse=True)
         supplied = {
             project: ProvidedPackage(name, version)
             for name in ordered
             for project, version in self.nodes[name].distributions()
+            if name != self.interpreter or project not in own
         }
         stated = {
             project: sdist.requires for project, sdist in self.sdists.items() if sdist.requires is not None
@@ -178,7 +220,7 @@ class _PythonNodes:
         sdists = [self._sdist_node(file, as_of) for file in pin.files if not file.is_wheel]
         # A wheel's requirements may require the wheel in turn. The wheel is installed whenever they are, so
         # that edge is left out.
-        suppliers = {*pin.supplied_by, self.interpreter} - {requirer(name)}
+        suppliers = {*pin.supplied_by, self.interpreter} - {name, requirer(name)}
         self.nodes[name] = add_needs(attrs.evolve(self.nodes[name], source=pin), sdists, suppliers)
 
     def _sdist_node(self, file: PypiFile, as_of: date | None) -> NodeName:
@@ -199,6 +241,8 @@ class _PythonNodes:
                 ),
                 build=WheelBuild(),
                 builder=kept.builder if kept else WheelBuild.revision,
+                # An sdist that is locked keeps its tools, and so is not built again.
+                uploaded=kept.uploaded if kept else file.uploaded,
             )
             self.nodes[name] = add_needs(node, needs=[self.interpreter, *compilers, *stated.needs])
             tools: tuple[PypiSpec, ...] = (*file.build_requires, *stated.build_requires)

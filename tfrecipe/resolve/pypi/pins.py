@@ -15,9 +15,10 @@ from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.pypi.request import PypiRequest
+from tfrecipe.resolve.pypi.variants import pin_one_variant
 from tfrecipe.resolve.state import LockState
 from tfrecipe.schema.converter import unstructure
-from tfrecipe.schema.types import PARSERS, FileName, PypiSpec
+from tfrecipe.schema.types import PARSERS, FileName, IsoDate, PypiSpec
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.pypi import warn_if_yanked
 from tfrecipe.sources.pypi_indexes import recorded_location
@@ -54,14 +55,21 @@ def pin_pypi(problem: PypiRequest, python: TargetPython, state: LockState) -> di
     state.pinning.raise_if_check_only(
         f"the PyPI packages of {format_list(names)} are not solved for this recipe"
     )
+    return pin_one_variant(
+        problem, lambda asked: _solve_and_pin(asked, python, old, state), state.pinning.context.reporter
+    )
 
+
+def _solve_and_pin(
+    problem: PypiRequest, python: TargetPython, old: Mapping[str, PypiPin], state: LockState
+) -> dict[str, PypiPin]:
     from tfrecipe.resolve.pypi.finder import PackageFinder
     from tfrecipe.resolve.pypi.metadata import MetadataReader
     from tfrecipe.resolve.pypi.solver import solve
 
     context = state.pinning.context
     finder = PackageFinder(python, problem.options, context, MetadataReader(context))
-    with context.reporter.task("solve", f"PyPI packages of {format_list(names)}"):
+    with context.reporter.task("solve", f"PyPI packages of {format_list(sorted(problem.requests))}"):
         closures = solve(problem, _preferred(problem, old, state), finder)
     _report_doubts(problem, closures, finder)
     return {
@@ -145,6 +153,9 @@ def _pinned(release: "Release", finder: "PackageFinder") -> PypiFile:
         index=release.source.pin,
         build_requires=clean_specs(dist.build_requires, release.file.filename),
         compiled=dist.compiled,
+        uploaded=IsoDate(day.isoformat())
+        if not release.is_wheel and (day := release.file.uploaded)
+        else None,
     )
 
 
