@@ -25,6 +25,7 @@ RECIPES = [text for text in blocks("toml", *PAGES) if "[components" in text]
 
 @pytest.mark.parametrize("text", RECIPES, ids=range(len(RECIPES)))
 def test_the_recipes_in_the_docs_load(lab, text):
+    lab.write("requirements.txt", "six")
     assert tfrecipe.load(lab.recipe(text)).components
 
 

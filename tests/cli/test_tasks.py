@@ -50,6 +50,8 @@ def test_a_task_has_its_folder_its_variables_and_its_dependencies(project):
 
 def test_a_missing_task_is_answered_with_the_others(project):
     assert "'second'" in project.cli("run", "demo", "secnod", error="usage").err
+    assert "'second'" in project.cli("run", "secnod", "--fast", error="usage").err
+    project.cli("run", "dmeo", "--", "true", error="no-recipe")
     assert "All of it" in project.cli("run", "demo", error="usage").err
 
 
@@ -58,4 +60,4 @@ def test_a_missing_task_is_answered_with_the_others(project):
 )
 def test_an_invalid_task_is_reported_with_its_line(lab, task):
     lab.recipe(f"[components]\n[tasks]\n{task}")
-    assert "demo.toml:3" in lab.cli("lock", error="bad-recipe").err
+    assert "demo.toml:3" in lab.cli("run", "x", "--fast", error="bad-recipe").err

@@ -99,6 +99,25 @@ def test_two_checkouts_share_a_lock_and_each_has_its_own_code(project, tmp_path)
         assert spawn("run", "--", "python", "-Ic", program, cwd=folder).out == f"{folder}/mine.py 1\n"
 
 
+def test_add_writes_paths_as_the_recipe_sees_them(project):
+    for name, text in source_tree("other", "1").items():
+        project.write(f"other/{name}", text)
+    project.recipe(f"[components]\n{HOST_PYTHON}\n")
+    project.cli("add", "-e", ".")
+    project.cli("add", "--editable", "other", ".")
+    project.cli("add", "tool", "--lock")
+    assert 'pypi = ["-e ..", "-e ../other", "tool"]' in (project.folder / "recipes/demo.toml").read_text()
+    assert project.locked("other")["source"]["kind"] == "editable"
+
+
+def test_what_the_build_needs_stays_in_the_environment(project, pypi):
+    pypi.wheel("framework", "1")
+    project.edit("backend.py", "import pathlib", "import framework, pathlib")
+    project.edit("recipes/demo.toml", '["all"] }', '[], needs = "base" }\nbase.pypi = "framework"')
+    project.realize()
+    spawn("run", "--", "python", "-c", "import framework")
+
+
 def test_a_bundle_takes_a_snapshot_without_ignored_files(project, tmp_path, monkeypatch):
     project.write("mine.py", "print('edited')")
     project.cli("bundle", "demo", "demo.tar")

@@ -60,6 +60,8 @@ def test_every_kind_of_reference_is_locked_installed_and_bundled(
     source = project.locked("wrong")["source"]
     assert (source["commit"], len(source["tree"])) == (head, 64)
     assert not any(server.asked_for(f"/simple/{name}/") for name in ("fromgit", "wrong", "remote", "nested"))
+    assert "requirements.txt:2 " in project.cli("why", "wrong").out
+    assert "requirements.txt:1 " in project.cli("why", "plugin").out
     commit(tmp_path / "repo", {"later": ""})
     project.cli("lock", "--check")
     project.cli("bundle", "demo", tmp_path / "demo.tar")

@@ -1,6 +1,8 @@
 """Find a recipe's named tasks, and spell out the scripts that one of them runs."""
 
+import os
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 
 import attrs
@@ -26,9 +28,18 @@ class TaskScript:
 
 
 def is_task_of_only_recipe(word: str) -> bool:
-    """Return whether a word names a task of the project's only recipe. A recipe of that name comes first."""
-    with suppress(TfrecipeError):
-        return word not in shipped_recipes() | project_recipes() and word in load().tasks
+    """Return whether a word is meant as a task of the project's only recipe, and not as a recipe.
+
+    A mistyped task counts too, so that the error can suggest the right one.
+    """
+    own = project_recipes()
+    recipes = [*shipped_recipes(), *own]
+    if len(own) != 1 or word in recipes or "/" in word or word.endswith(".toml"):
+        return False
+    may_be_recipe = os.path.isfile(word) or get_close_matches(word, recipes)
+    with suppress(*([TfrecipeError] if may_be_recipe else [])):
+        tasks = load().tasks
+        return word in tasks or bool(tasks and not may_be_recipe)
     return False
 
 

@@ -24,6 +24,7 @@ from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.locations import Lines
 from tfrecipe.recipe.model import Component, Recipe
+from tfrecipe.recipe.requirement_line import Requirements
 from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.ensure_lock import LockMode, ensure_lock
 from tfrecipe.resolve.pypi.metadata import cached_metadata
@@ -115,7 +116,16 @@ def _component_reasons(
     name: str, node: Node, recipe: Recipe, stack: Stack, lock: Lock, catalog: Catalog
 ) -> Iterator[str]:
     component = recipe.components.get(Name(name))
-    if not component:
+    lines = [
+        line
+        for owner, stated in recipe.requirements.items()
+        for line in stated.lines
+        if line.source and line.source.label in (name, name.rpartition("-")[0])
+        if NodeName(owner) in lock.components and name in lock.components[NodeName(owner)].run_needs
+    ]
+    if not component and lines:
+        yield from (f"{line.where} asks for it, and gives its source" for line in lines)
+    elif not component:
         yield "the recipe does not name it; it was added for what needs it"
     else:
         asked = ", ".join(filter(None, [component.version, component.rev, *component.pypi, *component.conda]))
@@ -185,7 +195,10 @@ def _package_reasons(
     for holder in holders:
         node, component = lock.components[holder], recipe.components.get(Name(holder), Component())
         direct = [spec for spec in (*component.pypi, *component.conda) if names_package(spec)]
-        yield from (f"{Lines(recipe.path).of_component(holder)} asks for {spec}" for spec in direct)
+        stated = recipe.requirements.get(Name(holder), Requirements())
+        places: dict[str | None, str] = {line.spec: line.where for line in stated.lines}
+        for spec in direct:
+            yield f"{places.get(spec) or Lines(recipe.path).of_component(holder)} asks for {spec}"
         owner = lock.components.get(requirer(holder), node)
         requirers |= {
             f"the wheel of {generated_for(holder)} requires {s}" for s in owner.requires if names_package(s)

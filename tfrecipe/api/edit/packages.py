@@ -1,5 +1,6 @@
 """Implement `tfrecipe add` and `tfrecipe remove`."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,9 +11,11 @@ from tfrecipe.api.edit.transaction import EditResult, commit, load_edited, open_
 from tfrecipe.errors import InputError
 from tfrecipe.lockfile.graph import DependencyGraph
 from tfrecipe.lockfile.model import MAIN_GROUP
+from tfrecipe.net.http import local_path
 from tfrecipe.recipe.editor import Editor
-from tfrecipe.recipe.extends import merge_extends, read_extends_chain
+from tfrecipe.recipe.extends import absolute_path, merge_extends, read_extends_chain
 from tfrecipe.recipe.model import Recipe
+from tfrecipe.recipe.requirement_line import is_direct, parse_requirement
 from tfrecipe.reporter import Reporter
 from tfrecipe.schema.types import PARSERS, Name, PypiSpec
 from tfrecipe.text import display_path, suggestion
@@ -56,13 +59,13 @@ def remove(path: Path, names: Iterable[str], then_lock: bool, reporter: Reporter
 
 def put(editor: Editor, spec: str, kind: str, into: str | None = None) -> str:
     """Add a requirement, replacing any other for the same package, and describe the change."""
-    spec, recipe = _validate_spec(spec, kind), load_edited(editor)
+    spec, recipe = _validate_spec(spec, kind, editor.path), load_edited(editor)
     package = package_of(spec)
     existing = [name for name, its_kind, _ in find_requirements(recipe, package) if its_kind == kind]
     names = [into] if into else list(dict.fromkeys(existing)) or [_default_component(recipe, kind)]
     for name in names:
         component = recipe.components.get(Name(name))
-        if component and component.source_keys != [kind]:
+        if component and _kinds_of(Name(name), recipe) != [kind]:
             raise InputError("usage", f"{name} is not a `{kind}` component", "Name another with --to.")
         specs = _declared_specs(editor, recipe, name, kind) if component else []
         replaced = [spec if package_of(other) == package else other for other in specs]
@@ -73,7 +76,12 @@ def put(editor: Editor, spec: str, kind: str, into: str | None = None) -> str:
 
 
 def package_of(spec: str) -> str:
-    """Return the normalized package name in a PyPI requirement or a conda spec."""
+    """Return the normalized package name in a PyPI requirement or a conda spec.
+
+    A path or URL that is written without a name stands for itself.
+    """
+    if re.match(r"-e\s|[./~]|[\w+]+://|git\+|file:", spec.strip()):
+        return spec.strip()
     return canonicalize_name(re.split(r"[^\w.-]", spec.strip().split("::")[-1])[0])
 
 
@@ -92,7 +100,31 @@ def find_requirements(recipe: Recipe, package: str) -> Iterator[tuple[str, str, 
                     yield name, kind, spec
 
 
-def _validate_spec(spec: str, kind: str) -> str:
+def _kinds_of(name: Name, recipe: Recipe) -> list[str]:
+    """Return a component's source keys. A `pypi` list of nameless paths and URLs is empty once loaded."""
+    return recipe.components[name].source_keys or ([PYPI] if name in recipe.requirements else [])
+
+
+def _direct_entry(spec: str, recipe: Path) -> str:
+    """Check a requirement that names a path or URL, and make its path relative to the recipe."""
+    paths = []
+
+    def locate(written: str) -> Path:
+        paths.append(written)
+        return Path(absolute_path(local_path(written) or written, Path.cwd()))
+
+    try:
+        line = parse_requirement(spec.removeprefix("-e "), spec, locate, editable=spec.startswith("-e "))
+    except ValueError as error:
+        raise InputError("usage", f"{spec}: {error}") from None
+    if not paths or not line.source or paths[0].startswith(("/", "~", "file:")):
+        return spec
+    route = os.path.relpath(locate(paths[0]), recipe.parent)
+    before, at, rest = spec.partition("@") if line.spec and not line.source.is_wheel else ("", "", spec)
+    return before + at + rest.replace(paths[0], route if route.startswith(".") else f"./{route}", 1)
+
+
+def _validate_spec(spec: str, kind: str, recipe: Path) -> str:
     if kind == CONDA:
         from rattler import MatchSpec
         from rattler.exceptions import InvalidMatchSpecError
@@ -108,6 +140,8 @@ def _validate_spec(spec: str, kind: str) -> str:
         raise InputError(
             "usage", f"{spec} is a file, not a package", f'In the recipe, write libs.requirements = "{spec}".'
         )
+    if is_direct(spec) or spec.startswith("-e "):
+        return _direct_entry(spec.strip(), recipe)
     # As in a stack, "numpy=1.14" is any 1.14.x.
     spec = re.sub(r"^([\w.-]+(?:\[.*\])?)=(\d+(?:\.\d+)*)$", r"\1==\2.*", spec.strip())
     try:
@@ -133,7 +167,7 @@ def _default_component(recipe: Recipe, kind: str) -> str:
     plain = [
         name
         for name in (DependencyGraph(components).roots if listed is None else listed)
-        if not components[name].role and components[name].source_keys == [kind]
+        if not components[name].role and _kinds_of(name, recipe) == [kind]
         # A component that is named after a package is for that package alone.
         if components[name].group == MAIN_GROUP
         and name not in map(package_of, getattr(components[name], kind))

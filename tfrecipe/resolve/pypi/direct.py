@@ -73,7 +73,7 @@ class _DirectComponents:
     def add_all(self, listed: list[tuple[Name, RequirementLine]]) -> Recipe:
         for name, component in self.recipe.components.items():
             if component.editable:
-                self._prepare_build(name, Sdist())
+                self._prepare_build(name, component.needs)
         for owner, line in listed:
             if line.source:
                 # `foo[extra]` on one line and foo's source on another ask for one thing.
@@ -157,7 +157,7 @@ class _DirectComponents:
         if name in self.state.undeclared:
             self.state.undeclared[name] = line.where
         if node.build:
-            self._prepare_build(name, stated)
+            self._prepare_build(name, stated.needs)
 
     def _stated(self, *names: str | None) -> Sdist:
         """Return what the recipe's `sdists` tables say of a project."""
@@ -170,8 +170,11 @@ class _DirectComponents:
             hint = "Name another wheel, add a marker to the line, or change `python` or `target.glibc`."
             raise ConflictError("pypi-conflict", f"{filename} is not for {machine}", hint)
 
-    def _prepare_build(self, name: Name, stated: Sdist) -> None:
-        """Give a project's build what an sdist's gets, and a version in place of git's history."""
+    def _prepare_build(self, name: Name, needs: tuple[Name, ...]) -> None:
+        """Give a project's build what an sdist's gets, and a version in place of git's history.
+
+        What a setup.py imports, its project usually imports too. So `needs` stay in the environment.
+        """
         node = self.nodes[NodeName(name)]
         assert node.build
         assert node.project
@@ -183,7 +186,7 @@ class _DirectComponents:
             if tool in tools and not isinstance(node.source, FilePin)
         }
         node = attrs.evolve(node, build=attrs.evolve(node.build, variables=variables | node.build.variables))
-        self.nodes[NodeName(name)] = add_needs(node, needs=[self.interpreter, *compilers, *stated.needs])
+        self.nodes[NodeName(name)] = add_needs(node, [self.interpreter, *compilers, *needs], run_needs=needs)
 
 
 def _is_same_project(line: RequirementLine, other: RequirementLine) -> bool:

@@ -78,7 +78,10 @@ def built_projects(lock: Lock, state: LockState) -> dict[NodeName, Node]:
         except TfrecipeError as error:
             error.message = f"{where}: only its build reveals what this project requires\n{error.message}"
             if where != name:
-                error.hint += f"\nList the tools that its build lacks as `sdists.{name}.build_requires`."
+                advice = (
+                    f"If its build lacks a package, add it to `sdists.{name}.build_requires` or `.needs`."
+                )
+                error.hint = f"{error.hint}\n{advice}".lstrip()
             raise
         # An edit may change such a version, and a tool that asks git for it was given a stand-in.
         if isinstance(node.source, EditablePin) or declared.version == "0":
