@@ -4,9 +4,10 @@ import zipfile
 import pytest
 
 from tests.support.archives import sha256, zip_of
-from tests.support.binaries import by_readelf, library, wheel_of
+from tests.support.binaries import DATA, by_readelf, library, wheel_of
 from tests.support.lab import HOST_PYTHON
 from tfrecipe.archive import compression as streams
+from tfrecipe.diagnose.binary import fatbin
 from tfrecipe.diagnose.binary.wheel import inspect_file
 from tfrecipe.errors import InputError
 
@@ -80,6 +81,36 @@ def test_compressed_and_architecture_specific_code_is_listed_and_judged(lab, tmp
     assert (inspect_file(path).sass, inspect_file(path).ptx) == (("9.0a", "10.0f", "12.0"), ("12.0",))
     lab.cli("inspect", path, "--compute", "sm_90,10.3,12.1")
     lab.cli("inspect", path, "--compute", "11.0", code=1)
+
+
+def with_embedded_kernels(path, packing):
+    """The constants begin with what only looks like a container."""
+    data = (
+        f'.byte 0x50,0xed,0x55,0xba,1,0,16,0,64\\n.zero 99\\n.incbin \\"{DATA}/generated-{packing}.fatbin\\"'
+    )
+    return library(path, fatbins=["cuda12.2"], source=f'__asm__(".section .rodata\\n{data}\\n.text");')
+
+
+@pytest.mark.parametrize("packing", ["plain", "zstd"])
+@pytest.mark.parametrize("block", [17, 112, 120, 1 << 20])
+def test_kernels_among_the_constants_are_found_with_their_true_target(tmp_path, monkeypatch, packing, block):
+    monkeypatch.setattr(fatbin, "BLOCK", block)
+    found = inspect_file(with_embedded_kernels(tmp_path / "a.so", packing))
+    assert (found.ptx, found.embedded_sass, found.embedded_ptx) == (("9.0",), ("8.0",), ("9.0a",))
+
+
+@pytest.mark.parametrize(
+    ("name", "card", "expected"),
+    [
+        ("libtensorflow_cc.so.2", "A100", []),
+        ("libtensorflow_cc.so.2", "H100", [("wheel-ptx-only", "warn")]),
+        ("libtensorflow_cc.so.2", "B200", [("wheel-has-no-code", "refuse")]),
+        ("libother.so", "B200", [("wheel-has-no-code", "warn")]),
+    ],
+)
+def test_embedded_kernels_must_run_too(lab, tmp_path, name, card, expected):
+    path = with_embedded_kernels(tmp_path / name, "zstd")
+    assert findings(lab.cli("inspect", path, "--gpu", card, "--json", code=None)) == expected
 
 
 @pytest.mark.parametrize(("abi", "name"), [(0, "pre-cxx11"), (1, "cxx11")])

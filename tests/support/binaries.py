@@ -2,6 +2,7 @@
 
 The two fat binaries hold `__global__ void k(float*x){x[0]=1;}`:
 cuda12.2.fatbin for sm_80, sm_90 and compute_90; cuda13.0.fatbin, compressed, for sm_90a, sm_100f, sm_120 and compute_120.
+generated-*.fatbin hold it as TensorFlow's kernel generator does: sm_80, and PTX for sm_90a under a header that says 90.
 """
 
 import re

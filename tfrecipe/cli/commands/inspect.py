@@ -78,6 +78,8 @@ def _print_facts(wheel: Inspection) -> None:
             ("from the system", names(wheel.needs, of_system=True)),
             ("machine code", ", ".join(wheel.sass) or "none"),
             ("PTX", ", ".join(wheel.ptx) or "none"),
+            ("embedded machine code", ", ".join(wheel.embedded_sass)),
+            ("embedded PTX", ", ".join(wheel.embedded_ptx)),
             ("glibc", f"{wheel.glibc} or newer" if wheel.glibc else ""),
             ("libstdc++", f"GLIBCXX_{wheel.glibcxx} or newer" if wheel.glibcxx else ""),
             (

@@ -1,6 +1,7 @@
 """Check whether an inspected wheel runs on a card, in a recipe's environment or on this host."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.model import REFUSE, WARN
@@ -21,42 +22,60 @@ _FRAMEWORK = "libtensorflow_framework"
 _ANY_GLIBC = "2.99"
 
 
+class _Kernels(NamedTuple):
+    """Describes kernels that were compiled together. A card must be able to run each such set."""
+
+    owner: str
+    sass: tuple[str, ...]
+    ptx: tuple[str, ...]
+    is_essential: bool
+
+    def __str__(self) -> str:
+        sass, ptx = ", ".join(self.sass) or "no card", ", ".join(self.ptx) or "none"
+        return f"{self.owner} has machine code for {sass} and PTX for {ptx}"
+
+
 def code_findings(wheel: Inspection, cards: Iterable[Card]) -> Iterator[Finding]:
     """Report cards for which a wheel has no GPU code, or only PTX.
 
-    Each library is checked separately, because its code does not serve another library.
+    Each library is checked separately, because its code does not serve another library. So are the kernels
+    that are embedded in a library's data.
     """
-    with_code = [binary for binary in wheel.libraries if binary.sass or binary.ptx]
+    sets = list(_kernel_sets(wheel))
     for card in cards:
         if wheel.libraries and not wheel.cuda_build:
             message = f"this is a CPU build, so it does not use {card}"
             yield _finding("cpu-build", WARN, ("gpu",), message, "Take or make a build with CUDA.")
-        traits = {binary: _trait(card, binary) for binary in with_code}
+        traits = {kernels: _trait(card, kernels) for kernels in sets}
         fix = f'Take another wheel, or build one with compute_capabilities = ["{card.capability}"].'
-        if lacking := [binary for binary, trait in traits.items() if trait == NO_CODE]:
-            essential = len(lacking) == len(with_code) or any(binary in wheel.core for binary in lacking)
-            message = f"{_code_of(lacking)}, and {card} can run neither"
+        if lacking := [kernels for kernels, trait in traits.items() if trait == NO_CODE]:
+            essential = len(lacking) == len(traits) or any(kernels.is_essential for kernels in lacking)
+            message = f"{lacking[0]}, and {card} can run neither"
             yield _finding("wheel-has-no-code", REFUSE if essential else WARN, ("gpu",), message, fix)
-        elif slow := [binary for binary, trait in traits.items() if trait == PTX_ONLY]:
-            message = (
-                f"{_code_of(slow)}, so on {card} the driver must compile it first, which is slow and can fail"
-            )
+        elif slow := [kernels for kernels, trait in traits.items() if trait == PTX_ONLY]:
+            message = f"{slow[0]}, so on {card} the driver must compile it first, which is slow and can fail"
             yield _finding("wheel-ptx-only", WARN, ("gpu",), message, fix)
 
 
-def _trait(card: Card, binary: Binary) -> str | None:
+def _kernel_sets(wheel: Inspection) -> Iterator[_Kernels]:
+    core = wheel.core
+    for binary in wheel.libraries:
+        if binary.sass or binary.ptx:
+            yield _Kernels(_file(binary), binary.sass, binary.ptx, binary in core)
+        if binary.embedded_sass or binary.embedded_ptx:
+            # TensorFlow's are its casts and arithmetic. Another library's may be fast paths for one card.
+            essential = binary in core and "tensorflow" in _file(binary)
+            owner = f"the embedded part of {_file(binary)}"
+            yield _Kernels(owner, binary.embedded_sass, binary.embedded_ptx, essential)
+
+
+def _trait(card: Card, kernels: _Kernels) -> str | None:
     def usable(capability: str) -> bool:
         """Check the suffix: code marked `a` is for that one capability, and `f` for its major version."""
         same = {"a": 2, "f": 1}.get(capability[-1], 0)
         return numbers(capability)[:same] == numbers(card.capability)[:same]
 
-    return code_trait(card.capability, list(filter(usable, binary.sass)), list(filter(usable, binary.ptx)))
-
-
-def _code_of(binaries: Sequence[Binary]) -> str:
-    first = binaries[0]
-    sass, ptx = ", ".join(first.sass) or "no card", ", ".join(first.ptx) or "none"
-    return f"{_file(first)} has machine code for {sass} and PTX for {ptx}"
+    return code_trait(card.capability, list(filter(usable, kernels.sass)), list(filter(usable, kernels.ptx)))
 
 
 def recipe_findings(wheel: Inspection, lock: Lock, name: str) -> Iterator[Finding]:

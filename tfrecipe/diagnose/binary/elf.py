@@ -47,6 +47,7 @@ class Binary:
     """Describes one ELF file.
 
     `needed` is in the loader's order. `glibc` and `glibcxx` are the newest symbol versions that it asks for.
+    `sass` and `ptx` are of its fat binary sections, and the `embedded_` fields of the kernels among its data.
     """
 
     path: str
@@ -60,6 +61,8 @@ class Binary:
     cxx_abi: str | None = None
     sass: tuple[str, ...] = ()
     ptx: tuple[str, ...] = ()
+    embedded_sass: tuple[str, ...] = ()
+    embedded_ptx: tuple[str, ...] = ()
 
 
 class _Segment(NamedTuple):
@@ -83,7 +86,13 @@ def read_binary(blob: Blob, path: str, links_only: bool = False) -> Binary:
     versions = list(elf.needed_versions(tags))
     named = [value for tag, value in entries if tag in (_NEEDED, _SONAME, _RPATH, _RUNPATH)]
     strings, abi = elf.strings(tags, [*named, *versions], with_abi=not links_only)
-    code = {entry for offset, size in sections for entry in fatbin.gpu_code(blob, offset, size)}
+    code: set[tuple[int, str]] = set()
+    embedded: set[tuple[int, str]] = set()
+    for offset, size, is_data in sections:
+        if is_data:
+            embedded.update(fatbin.embedded_gpu_code(blob, offset, size))
+        else:
+            code.update(fatbin.gpu_code(blob, offset, size))
     # The loader ignores RPATH where there is a RUNPATH.
     search = strings.get(tags.get(_RUNPATH, tags.get(_RPATH, -1)), "")
     return Binary(
@@ -98,6 +107,8 @@ def read_binary(blob: Blob, path: str, links_only: bool = False) -> Binary:
         cxx_abi=abi,
         sass=in_order(capability for kind, capability in code if kind == fatbin.SASS),
         ptx=in_order(capability for kind, capability in code if kind == fatbin.PTX),
+        embedded_sass=in_order(capability for kind, capability in embedded if kind == fatbin.SASS),
+        embedded_ptx=in_order(capability for kind, capability in embedded if kind == fatbin.PTX),
     )
 
 
@@ -144,7 +155,8 @@ class _Elf:
                 entries.append((tag, value))
         return entries
 
-    def gpu_sections(self) -> list[tuple[int, int]]:
+    def gpu_sections(self) -> list[tuple[int, int, bool]]:
+        """List the offset and size of each section that may hold GPU code, and whether it has other data."""
         sections = [
             self.blob.unpack(self._section, self._sections + index * self._section_size)
             for index in range(self._section_count)
@@ -153,9 +165,10 @@ class _Elf:
             return []
         _, _, offset, size = sections[self._names_index]
         names = self.blob.read(offset, min(size, 8 * BLOCK))
-        wanted = tuple(name + b"\0" for name in fatbin.SECTIONS)
+        data = tuple(name + b"\0" for name in fatbin.DATA_SECTIONS)
+        wanted = (*data, *(name + b"\0" for name in fatbin.SECTIONS))
         return sorted(
-            (offset, size)
+            (offset, size, names.startswith(data, name))
             for name, kind, offset, size in sections
             if kind == _SHT_PROGBITS and names.startswith(wanted, name)
         )

@@ -50,6 +50,8 @@ class Inspection:
     nccl: str | None
     sass: tuple[str, ...]
     ptx: tuple[str, ...]
+    embedded_sass: tuple[str, ...]
+    embedded_ptx: tuple[str, ...]
     glibc: str | None
     glibcxx: str | None
     cxx_abi: str | None
@@ -152,7 +154,7 @@ def _summary(path: Path, contents: _Contents) -> Inspection:
     binaries = sorted(contents.binaries, key=lambda binary: (-binary.size, binary.path))
     own = {name for binary in binaries for name in names_of(binary)}
     linked = {name for binary in binaries for name in binary.needed} - own
-    has_kernels = any(binary.sass or binary.ptx for binary in binaries)
+    has_kernels = any(b.sass or b.ptx or b.embedded_sass or b.embedded_ptx for b in binaries)
     record = contents.record if binaries else BuildRecord()
     cuda_build = has_kernels or bool(record.cuda) or any(map(_is_nvidia_library, linked))
     loaded = {*record.loaded(), *([DRIVER_LIBRARY] if cuda_build else [])} - linked - own
@@ -171,6 +173,8 @@ def _summary(path: Path, contents: _Contents) -> Inspection:
         nccl=_implied_release("nccl", needs),
         sass=in_order(capability for binary in binaries for capability in binary.sass),
         ptx=in_order(capability for binary in binaries for capability in binary.ptx),
+        embedded_sass=in_order(capability for binary in binaries for capability in binary.embedded_sass),
+        embedded_ptx=in_order(capability for binary in binaries for capability in binary.embedded_ptx),
         glibc=newest(binary.glibc for binary in binaries),
         glibcxx=newest(binary.glibcxx for binary in binaries),
         cxx_abi=next((binary.cxx_abi for binary in binaries if binary.cxx_abi), None),
