@@ -42,7 +42,13 @@ def test_a_public_report_is_foreseen(lab, name):
         ("tensorflow=1.13 --prebuilt driver=396", "driver-too-old"),
         ("tensorflow=1.8 --gpu A100", "cublas-moved"),
         ("'tensorflow>=1.8,<1.13' cuda=10.1", "cublas-moved"),
-        ("tensorflow=1.12 bazel=0.19", "bazel-breaks-workspace"),
+        ("tensorflow=1.12 bazel=0.19.0", "bazel-breaks-workspace"),
+        ("tensorflow=2.16 --prebuilt --gpu 5090", "wheel-ptx-fails"),
+        ("tensorflow=2.20 --prebuilt --gpu B200", "wheel-ptx-fails"),
+        ("tensorflow=2.22 --prebuilt --gpu B200", "wheel-compiler-aborts"),
+        ("tensorflow=2.22 --prebuilt --compute 12.1", "wheel-compiler-aborts"),
+        ("tensorflow=2.17 --gpu B200 --compute 9.0", "build-ptx-fails"),
+        ("tensorflow=1.15 nccl=2.8 cuda=11.0", "source-predates-cuda-11"),
         ("tensorflow=1.7 bazel=0.9", "bazel-too-old"),
         ("tensorflow=1.5.0 bazel=0.10", "bazel-misread"),
         ("tensorflow=1.13.1 bazel=0.19.1 cuda=10.0", "bazel-cuda-crosstool"),
@@ -72,6 +78,11 @@ def test_what_is_known_to_fail_is_refused(lab, words, rule):
     [
         ("tensorflow=1.8 cuda=9.1", "untested-cuda"),
         ("tensorflow=2.3 cuda=11.0", "cautious-cuda"),
+        ("tensorflow=2.21 --prebuilt --gpu 5090", "wheel-ptx-only"),
+        ("tensorflow=2.21 --prebuilt --gpu B200 nvidia-cuda-nvcc-cu12=12.5", "ptxas-older-than-card"),
+        ("tensorflow=2.22 --prebuilt --gpu 'RTX 5060 Ti' cudnn=9.19 driver=590.48.01", "wheel-xla-unproven"),
+        ("tensorflow=2.17 --gpu 5090 cuda=12.8", "source-predates-card"),
+        ("tensorflow=2.1.0 cuda=10.2", "fatbinary-bin2c-risk"),
         ("driver=525.60.13 cuda=12.6", "driver-older-than-toolkit"),
         ("driver=384 cuda=9.0", "driver-too-old"),
         ("tensorflow=2.30 cuda=14.0 gcc=17", "newer-than-catalog"),
@@ -125,3 +136,8 @@ def test_every_tested_row_passes(lab, row):
 )
 def test_a_bad_word_is_explained(lab, words, said):
     assert said in check(lab, words, code=2)["error"]["message"] + check(lab, words, code=2)["error"]["hint"]
+
+
+def test_a_recipe_names_all_that_it_has_so_an_absent_nccl_counts(lab):
+    lab.recipe('[components]\ntensorflow = "2.1"\ncuda = "10.2"')
+    assert "fatbinary-bin2c" in rules(check(lab, "demo", code=1), "refuse")

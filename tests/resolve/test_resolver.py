@@ -83,8 +83,8 @@ def test_a_conflict_names_the_fewest_choices_with_lines_bounds_and_a_way_out(lab
     outcome = lab.cli("lock", "demo", "--offline", "--json", code=3)
     error = outcome.json["error"]
     assert [choice["place"] for choice in error["choices"]] == ["recipes/base.toml:3", "recipes/demo.toml:5"]
-    assert "needs bazel 0.18 or older, not 0.23.0" in error["message"]
-    assert error["nearest"]["bazel"] == ["0.18.1"]
+    assert "needs bazel 0.18 or older or 0.19.2, not 0.23.0" in error["message"]
+    assert error["nearest"]["bazel"] == ["0.19.2"]
     assert len(outcome.err.splitlines()) <= 6
     assert not (lab.folder / "locks").exists()
     assert lab.cli("check", "demo", "--json", code=1).json["verdict"] == "refuse"

@@ -3,9 +3,21 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from packaging.utils import canonicalize_name
+
 from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.loader import Catalog, load_catalog
-from tfrecipe.catalog.stack import COMPILES, OFFICIAL, SOLVED, SOURCE, WHEEL, Stack, cpu_traits, subjects_of
+from tfrecipe.catalog.stack import (
+    COMPILES,
+    NVIDIA_FORK,
+    OFFICIAL,
+    SOLVED,
+    SOURCE,
+    WHEEL,
+    Stack,
+    cpu_traits,
+    subjects_of,
+)
 from tfrecipe.catalog.version_ranges import is_span
 from tfrecipe.lockfile.model import MAIN_GROUP, Lock, Node, Target
 from tfrecipe.lockfile.node_names import is_build_tools, is_generated
@@ -46,7 +58,7 @@ def stack_of_nodes(
         if node.role and node.role != "system":
             versions |= role_subjects(node)
         if node.role == "tensorflow":
-            traits |= _tensorflow_traits(node)
+            traits |= _tensorflow_traits(node) | fork_traits(node.provides)
             if isinstance(node.source, GitPin):
                 for commit in filter(None, map(catalog.commit, [node.source.rev, node.source.commit or ""])):
                     traits.update(commit.traits)
@@ -86,6 +98,12 @@ def wheel_traits(project: str, version: str | None) -> set[str]:
         not numbers(version or "") or numbers(version or "") >= _ONE_PROJECT_SINCE
     )
     return {OFFICIAL, WHEEL} if unified or project == "tensorflow-gpu" else {OFFICIAL}
+
+
+def fork_traits(provides: Iterable[str]) -> set[str]:
+    """Return `NVIDIA_FORK` for a TensorFlow that provides NVIDIA's project, and otherwise no traits."""
+    projects = {canonicalize_name(provision.partition("==")[0]) for provision in provides}
+    return {NVIDIA_FORK} if "nvidia-tensorflow" in projects else set()
 
 
 def target_cards(gpus: Iterable[str], capabilities: Iterable[str], catalog: Catalog) -> tuple[Card, ...]:

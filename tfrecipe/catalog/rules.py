@@ -3,6 +3,7 @@
 This is pure, and knows nothing of recipes or the machine.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -12,7 +13,18 @@ import attrs
 from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.loader import Catalog, load_catalog
 from tfrecipe.catalog.model import REFUSE, WARN, Rule
-from tfrecipe.catalog.stack import COMPILED, COMPONENT_OF, GPU, NO_CODE, OFFICIAL, PTX_ONLY, WHEEL, Stack
+from tfrecipe.catalog.stack import (
+    COMPILED,
+    COMPILED_FOR,
+    COMPONENT_OF,
+    GPU,
+    NIGHTLY,
+    NO_CODE,
+    OFFICIAL,
+    PTX_ONLY,
+    WHEEL,
+    Stack,
+)
 from tfrecipe.catalog.version_ranges import format_range, overlap, within
 from tfrecipe.versions import numbers
 
@@ -20,8 +32,24 @@ OK = "ok"
 
 
 @attrs.frozen(kw_only=True)
+class Offer:
+    """Proposes a route by which refused cards can run the code. `command` writes its recipe."""
+
+    route: str
+    summary: str
+    caution: str
+    command: str
+
+    def __str__(self) -> str:
+        return f"{self.summary} {self.caution}".strip() + f"\n  {self.command}"
+
+
+@attrs.frozen(kw_only=True)
 class Finding:
-    """Reports one violation of a rule, as a warning or a refusal."""
+    """Reports one violation of a rule, as a warning or a refusal.
+
+    `routes` are the ways on from a refusal that is about a card.
+    """
 
     rule: str
     level: str
@@ -29,6 +57,7 @@ class Finding:
     message: str
     fix: str
     source: str = ""
+    routes: tuple[Offer, ...] = attrs.field(default=(), eq=False)
 
     @property
     def headline(self) -> str:
@@ -134,6 +163,8 @@ class _View(NamedTuple):
         value = format_range(self.values.get(subject, ""))
         if subject in (GPU, COMPILED):
             return str(self.card)
+        if subject == NIGHTLY:
+            return f"tensorflow's nightly build of {value}"
         if subject == "tensorflow" and OFFICIAL in self.traits:
             return f"the official tensorflow {value} wheel"
         if subject.endswith("_for_cuda"):
@@ -153,6 +184,10 @@ class _View(NamedTuple):
 def _views(rule: Rule, stack: Stack, more: Mapping[str, str], catalog: Catalog) -> Iterator[_View]:
     values, implied = {**stack.versions, **more}, {}
     sass = ptx = stack.compiled
+    if stack.compiled and COMPILED_FOR in rule.subjects:
+        values[COMPILED_FOR] = max(stack.compiled, key=numbers)
+    if NIGHTLY in rule.subjects and (dated := re.search(r"dev(\d{8})", values.get("tensorflow", ""))):
+        values[NIGHTLY] = dated[1]
     if WHEEL in stack.traits:
         wheel = catalog.wheel(values.get("tensorflow"))
         sass, ptx = (wheel.sass, wheel.ptx) if wheel else ((), ())

@@ -13,13 +13,26 @@ WHEEL = "wheel"  # ... and that wheel has GPU code
 COMPILES = "compiles"  # something is compiled by nvcc
 SOLVED = "solved"  # the files are chosen, so they do exist for this Python
 NO_AVX = "no-avx"
+NVIDIA_FORK = "nvidia-fork"  # TensorFlow is NVIDIA's fork of 1.15
+PARTIAL = "partial"  # only some versions are named, so a component that is absent may still be used
 # Traits of one card against the code that there is for it.
 PTX_ONLY, NO_CODE = "ptx-only", "no-code"
 
 GPU, COMPILED = "gpu", "compute_capabilities"
+# The newest capability that is compiled for, whose PTX a later card is given.
+COMPILED_FOR = "compiled_for"
+# The date of a nightly build of TensorFlow, as 20250722. Its version is otherwise that of the coming release.
+NIGHTLY = "nightly"
 # These subjects are aspects of another component. `nvcc` is the CUDA that compiles, and `cuda` the CUDA that
 # runs.
-COMPONENT_OF = {"nvcc": "cuda", "cudnn_for_cuda": "cudnn", "nccl_for_cuda": "nccl", "build_glibc": "glibc"}
+COMPONENT_OF = {
+    COMPILED_FOR: COMPILED,
+    NIGHTLY: "tensorflow",
+    "nvcc": "cuda",
+    "cudnn_for_cuda": "cudnn",
+    "nccl_for_cuda": "nccl",
+    "build_glibc": "glibc",
+}
 
 
 @attrs.frozen(kw_only=True)

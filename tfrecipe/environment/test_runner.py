@@ -18,6 +18,8 @@ from tfrecipe.schema.converter import unstructure
 from tfrecipe.store.profile import Profile
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
+# A test that passes has its lines with this prefix shown.
+_NOTE = "tfrecipe-note: "
 _KEPT_LINES, _SHOWN_LINES = 10_000, 30
 _KEPT_CHARACTERS = 8 << 20
 
@@ -94,4 +96,5 @@ def _run(test: Test, generation: Generation, profile: Profile, task: Task) -> Te
     output = "".join(f"{line}\n" for line in lines)
     if not reason and test.expect is not None and test.expect not in output:
         reason = f"its output lacks {test.expect!r}"
-    return TestResult(test.name, FAILED if reason else PASSED, reason, output)
+    notes = "; ".join(line.removeprefix(_NOTE) for line in lines if line.startswith(_NOTE))
+    return TestResult(test.name, FAILED if reason else PASSED, reason or notes, output)

@@ -7,6 +7,7 @@ import attrs
 from tfrecipe.catalog.from_lock import stack_of
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import REFUSE, WARN
+from tfrecipe.catalog.routes import with_routes
 from tfrecipe.catalog.rules import Finding, check_rules
 from tfrecipe.lockfile.model import Lock
 from tfrecipe.recipe.locations import Lines
@@ -20,7 +21,8 @@ _RULES_OF_REALIZING = {"built-for-cpu", "built-without-capability", "disk-space"
 
 def findings_of(lock: Lock, catalog: Catalog) -> list[Finding]:
     """Return a lock's rule violations, apart from the waived rules."""
-    return check_rules(stack_of(lock, catalog), catalog, lock.waive)
+    stack = stack_of(lock, catalog)
+    return with_routes(check_rules(stack, catalog, lock.waive), stack, catalog)
 
 
 def grandfathered_findings(

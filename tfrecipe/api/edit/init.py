@@ -8,7 +8,8 @@ from pathlib import Path
 import attrs
 
 from tfrecipe import versions
-from tfrecipe.api.edit.template import first_draft, full_recipe
+from tfrecipe.api.edit.routes import take_route
+from tfrecipe.api.edit.template import first_draft, full_recipe, spelt_out_recipe
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.providers import load_providers
 from tfrecipe.catalog.rules import Finding, check_rules
@@ -38,25 +39,35 @@ class InitResult:
 
 
 def init(
-    stack_spec: StackSpec, name: str | None, force: bool, catalog: Catalog, reporter: Reporter
+    stack_spec: StackSpec,
+    name: str | None,
+    force: bool,
+    catalog: Catalog,
+    reporter: Reporter,
+    route: str | None = None,
 ) -> InitResult:
     """Write a recipe with a version chosen for every role.
 
-    If no TensorFlow is named, the newest official wheel that fits is chosen.
+    If no TensorFlow is named, the newest official wheel that fits is chosen. With `route`, the named
+    TensorFlow is the one that the code was written for, and the route decides what is installed.
     """
     if not stack_spec.cards and not stack_spec.capabilities:
         stack_spec = _with_this_machine(stack_spec, catalog, reporter)
     if "tensorflow" not in stack_spec.named and stack_spec.prebuilt is None:
         stack_spec = attrs.evolve(stack_spec, prebuilt=True)
+    taken = None
+    if route:
+        taken, stack_spec = take_route(route, stack_spec, catalog)
     # Use a path that does not exist, so that no error message quotes a line of a real file.
     unwritten = temporary_name(Path.cwd() / "recipes" / "new")
-    resolution = resolve(load_recipe(unwritten, first_draft(stack_spec)), catalog)
+    spelt_out = spelt_out_recipe(stack_spec, taken) if taken and taken.components else None
+    resolution = resolve(load_recipe(unwritten, spelt_out or first_draft(stack_spec)), catalog)
     stack = {
         role: candidate.label(role) for role, candidate in resolution.chosen.items() if candidate.version
     }
     _require_buildable(resolution)
-    path = _path_for(name or _name_of(resolution))
-    text = full_recipe(stack_spec, resolution)
+    path = _path_for(name or _name_of(resolution, route))
+    text = spelt_out or full_recipe(stack_spec, resolution, taken)
     final = resolve(load_recipe(path, text), catalog)
     if path.exists() and not force:
         raise InputError(
@@ -64,6 +75,8 @@ def init(
         )
     rewrite_text(path, text)
     findings = check_rules(final.stack, catalog)
+    if taken and taken.warning:
+        reporter.warn(taken.warning)
     for finding in findings:
         reporter.warn(finding.headline)
     return InitResult(recipe=path, files=[path], stack=stack, findings=findings)
@@ -147,10 +160,12 @@ def _require_buildable(resolution: Resolution) -> None:
         raise ConflictError("not-buildable", message, "Add --prebuilt, or choose a release before 2.18.")
 
 
-def _name_of(resolution: Resolution) -> str:
+def _name_of(resolution: Resolution, route: str | None) -> str:
     def minor(role: str) -> str:
         return ".".join(map(str, versions.numbers(resolution.chosen[role].version or "")[:2]))
 
+    if route:
+        return f"tf{minor('tensorflow')}-{route}"
     cuda = f"-cuda{minor('cuda')}" if "cuda" in resolution.chosen else ""
     return f"tf{minor('tensorflow')}{cuda}{'' if resolution.request.builds_tensorflow else '-prebuilt'}"
 

@@ -1,14 +1,18 @@
 """Generate the text of a new recipe."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import tomlkit
+from tomlkit.items import Array
 
 from tfrecipe import versions
 from tfrecipe.api.edit.versions import TENSORFLOW_GIT, file_keys, requirement_for
 from tfrecipe.catalog.model import File
 from tfrecipe.catalog.providers import Image, load_providers
 from tfrecipe.catalog.roles import roles
+from tfrecipe.catalog.routes import Route
+from tfrecipe.catalog.version_ranges import within
 from tfrecipe.recipe.editor import inline
 from tfrecipe.recipe.stack_spec import TARGET_NAMES, Spec, StackSpec
 from tfrecipe.resolve.roles.resolver import Resolution
@@ -20,6 +24,9 @@ _NOTES = {
     "driver": "The host's driver. It is checked against the rest, and never installed.",
     "system": "What builds see as /. It holds the compiler.",
 }
+_MOST_ON_A_LINE = 8
+CPU_PROJECT = "tensorflow-cpu"
+_TARGET = "# The machines that the result must run on.\n[target]\n"
 _HEAD = """\
 # Pin it with `tfrecipe lock`, then build it with `tfrecipe realize`.
 # `tfrecipe set cuda=X.Y` changes a version with its URL and hash, and `tfrecipe add NAME` adds a package.
@@ -30,13 +37,15 @@ _TESTS = """\
 name = "import"
 run = "python -c 'import tensorflow as tf; print(tf.__version__)'"
 gpu = {needs_driver}
-
+"""
+_GPU_TEST = """\
 [[tests]]
-name = "sees-a-gpu"
-run = "python -c 'import tensorflow as tf; print(tf.test.gpu_device_name().upper())'"
-expect = "GPU:0"
+name = "on-gpu"
 gpu = true
-
+run = '''
+{script}'''
+"""
+_WAIVE = """\
 # To go on in spite of a compatibility rule, name it and say why.
 # [waive]
 # untested-gcc = "it has worked here for years"
@@ -52,15 +61,41 @@ def first_draft(stack_spec: StackSpec) -> str:
     return tomlkit.dumps({"target": _target(stack_spec), "components": components})
 
 
-def full_recipe(stack_spec: StackSpec, resolution: Resolution) -> str:
+def gpu_test_script() -> str:
+    """Return the script that compares a GPU's results with NumPy's, for any TensorFlow and Python."""
+    return Path(__file__).with_name("gpu-test.sh").read_text(encoding="utf-8")
+
+
+def spelt_out_recipe(stack_spec: StackSpec, route: Route) -> str:
+    """Return the recipe of a route that brings its own components."""
+    components = dict(route.components)
+    if driver := stack_spec.named.get("driver"):
+        components["driver"] = {"version": driver.version}
+    if packages := _packages(stack_spec):
+        components["libs"] = {"pypi": packages}
+    blocks = [
+        _HEAD + _lines({"description": route.summary, "caution": route.warning}),
+        f"{_TARGET}{_lines(_target(stack_spec))}",
+        *(f"[components.{name}]\n{_lines(keys)}" for name, keys in components.items()),
+    ]
+    return "\n".join([*blocks, *_ending(route, needs_driver=False, has_gpu_code=True)])
+
+
+def full_recipe(stack_spec: StackSpec, resolution: Resolution, route: Route | None = None) -> str:
     """Return the full, commented recipe, with the resolver's choice for every role."""
     chosen, filled = resolution.chosen, resolution.expanded.recipe
     origin = "built from source" if resolution.request.builds_tensorflow else "from its official wheel"
     target = _target(stack_spec) | {"glibc": filled.target.glibc}
+    has_gpu_code = stack_spec.project != CPU_PROJECT
+    description = f"TensorFlow for {'GPUs' if has_gpu_code else 'the CPU'}, {origin}"
     blocks = [
-        _HEAD + _lines({"description": f"TensorFlow for GPUs, {origin}"}),
-        "# The machines that the result must run on.\n[target]\n"
-        + ("" if stack_spec.cards or stack_spec.capabilities else '# gpus = ["GeForce GTX 1080"]\n')
+        _HEAD + _lines({"description": description, "caution": route and route.warning}),
+        _TARGET
+        + (
+            ""
+            if stack_spec.cards or stack_spec.capabilities or not has_gpu_code
+            else '# gpus = ["GeForce GTX 1080"]\n'
+        )
         + _lines(target),
     ]
     for role in _ORDER:
@@ -70,8 +105,17 @@ def full_recipe(stack_spec: StackSpec, resolution: Resolution) -> str:
     if packages := _packages(stack_spec):
         blocks.append(f"[components.libs]\n{_lines({'pypi': packages})}")
     # Until 1.14, TensorFlow links the driver's library, and cannot be imported without it.
-    needs_driver = versions.numbers(chosen["tensorflow"].version or "") < (1, 14)
-    return "\n".join([*blocks, _TESTS.format(needs_driver=str(needs_driver).lower())])
+    needs_driver = has_gpu_code and versions.numbers(chosen["tensorflow"].version or "") < (1, 14)
+    return "\n".join([*blocks, *_ending(route, needs_driver, has_gpu_code)])
+
+
+def _ending(route: Route | None, needs_driver: bool, has_gpu_code: bool) -> Iterator[str]:
+    if route and route.variables:
+        yield f"[environment.variables]\n{_lines(route.variables)}"
+    yield _TESTS.format(needs_driver=str(needs_driver).lower())
+    if has_gpu_code:
+        yield _GPU_TEST.format(script=gpu_test_script())
+    yield _WAIVE
 
 
 def _requested_keys(spec: Spec, stack_spec: StackSpec) -> dict[str, object]:
@@ -83,8 +127,10 @@ def _requested_keys(spec: Spec, stack_spec: StackSpec) -> dict[str, object]:
             "build": {"kind": "tensorflow"},
             "needs": ["cuda", "cudnn", "gcc"],
         }
-    elif spec.name == "tensorflow" and stack_spec.project == "tensorflow-cpu":
-        keys = {"pypi": [requirement_for(stack_spec.project, spec.version or "")]}
+    elif spec.name == "tensorflow" and stack_spec.project == CPU_PROJECT:
+        # Before 2.1 the CPU build is the project called tensorflow.
+        project = "tensorflow" if within(spec.version or "", "<2.1") else CPU_PROJECT
+        keys = {"pypi": [requirement_for(project, spec.version or "")]}
     elif spec.name == "tensorflow" and stack_spec.prebuilt:
         keys["prebuilt"] = True
     return {key: value for key, value in keys.items() if value}
@@ -142,6 +188,11 @@ def _notes(role: str, candidate: Candidate | None, resolution: Resolution) -> It
 
 
 def _lines(keys: Mapping[str, object]) -> str:
-    return "".join(
-        f"{key} = {inline(value).as_string()}\n" for key, value in keys.items() if value is not None
-    )
+    return "".join(f"{key} = {_as_toml(value)}\n" for key, value in keys.items() if value is not None)
+
+
+def _as_toml(value: object) -> str:
+    item = inline(value)
+    if isinstance(item, Array) and len(item) > _MOST_ON_A_LINE:
+        item.multiline(True)
+    return item.as_string()

@@ -6,6 +6,7 @@ from pathlib import Path
 from tfrecipe.api.check import CheckResult, check_recipe, check_stack
 from tfrecipe.catalog.loader import catalog_of
 from tfrecipe.catalog.model import REFUSE
+from tfrecipe.catalog.routes import format_routes
 from tfrecipe.cli import stack_options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
@@ -52,6 +53,8 @@ def execute(arguments: Namespace) -> None:
 def _print(result: CheckResult) -> None:
     for finding in result.findings:
         print(f"{finding.level}: {finding.headline}\n  {finding.fix}")
+    for line in format_routes(result.findings):
+        print(line)
     for rule, reason in result.waived.items():
         print(f"waived: {rule}: {reason}")
     stack = ", ".join(f"{name} {version}" for name, version in result.stack.items())

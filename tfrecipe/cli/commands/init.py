@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfrecipe.api.edit.init import copy_shipped, init
 from tfrecipe.catalog.loader import catalog_of
+from tfrecipe.catalog.routes import route_names
 from tfrecipe.cli import stack_options
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import LineReporter
@@ -16,6 +17,7 @@ from tfrecipe.text import display_path
 EXAMPLES = """\
 tfrecipe init   # the newest official wheel for this machine
 tfrecipe init tensorflow=1.12 --gpu 'GTX 1080'
+tfrecipe init tensorflow=1.15 --gpu A100 --route nvidia-tensorflow
 tfrecipe init --from tf1.8-cuda9.1
 """
 
@@ -23,6 +25,8 @@ tfrecipe init --from tf1.8-cuda9.1
 def configure(parser: ArgumentParser) -> None:
     """Add the arguments of `tfrecipe init` to its parser."""
     stack_options.add_stack(parser, "NAME=VERSION", "as much as you care about, such as tensorflow=1.12")
+    text = "another way to run that TensorFlow's code on these cards, as a refusal offers"
+    parser.add_argument("--route", choices=route_names(), help=text)
     parser.add_argument("--from", dest="shipped", metavar="NAME", help="copy a shipped recipe, with its lock")
     parser.add_argument("--name", help="the recipe's name in ./recipes, or a path that ends in .toml")
     parser.add_argument("--force", action="store_true", help="overwrite files that exist")
@@ -32,12 +36,12 @@ def execute(arguments: Namespace) -> None:
     """Write a new recipe or copy a shipped one, and print the files written."""
     catalog = catalog_of(Path.cwd())
     words = parse_stack_spec(arguments.words, arguments.gpu, arguments.compute, arguments.prebuilt, catalog)
-    if arguments.shipped and words:
+    if arguments.shipped and (words or arguments.route):
         raise InputError("usage", "--from takes no stack", "Copy the recipe first, then use `tfrecipe set`.")
     if arguments.shipped:
         result = copy_shipped(arguments.shipped, arguments.name, arguments.force)
     else:
-        result = init(words, arguments.name, arguments.force, catalog, LineReporter())
+        result = init(words, arguments.name, arguments.force, catalog, LineReporter(), arguments.route)
     if arguments.json:
         print_json(result)
         return

@@ -12,8 +12,21 @@ from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import REFUSE, WARN
 from tfrecipe.catalog.roles import roles
+from tfrecipe.catalog.routes import with_routes
 from tfrecipe.catalog.rules import Finding, check_rules
-from tfrecipe.catalog.stack import COMPILED, COMPILES, GPU, OFFICIAL, SOURCE, WHEEL, Stack, cpu_traits
+from tfrecipe.catalog.stack import (
+    COMPILED,
+    COMPILED_FOR,
+    COMPILES,
+    GPU,
+    NIGHTLY,
+    OFFICIAL,
+    PARTIAL,
+    SOURCE,
+    WHEEL,
+    Stack,
+    cpu_traits,
+)
 from tfrecipe.errors import InputError
 from tfrecipe.recipe.stack_spec import Spec, StackSpec
 from tfrecipe.resolve.roles import candidates
@@ -43,7 +56,7 @@ def check_stack_spec(stack_spec: StackSpec, catalog: Catalog) -> StackCheck:
     as_typed = {name: str(spec).removeprefix(name).lstrip("=") for name, spec in stack_spec.named.items()}
     findings = check_rules(stack_with(base, fixed), catalog)
     if any(finding.level == REFUSE for finding in findings):
-        return StackCheck(findings, as_typed, ignored)
+        return StackCheck(with_routes(findings, stack_with(base, fixed), catalog), as_typed, ignored)
     known = _CandidatesByRole(catalog, stack_spec)
     domains = {
         name: _in_range(named[name], known) or [fixed[name]] for name in sorted(named, key=_solve_order)
@@ -117,7 +130,7 @@ def _in_range(spec: Spec, known: _CandidatesByRole) -> list[Candidate]:
 
 def _base(stack_spec: StackSpec, catalog: Catalog) -> Stack:
     cpu, tensorflow = stack_spec.named.get(CPU), stack_spec.named.get("tensorflow")
-    traits = cpu_traits(cpu.version if cpu else None)
+    traits = {PARTIAL, *cpu_traits(cpu.version if cpu else None)}
     if not stack_spec.prebuilt:
         traits |= {SOURCE, COMPILES}
     else:
@@ -138,7 +151,7 @@ def _base(stack_spec: StackSpec, catalog: Catalog) -> Stack:
 
 
 def _ignored(stack_spec: StackSpec, catalog: Catalog) -> Iterator[str]:
-    known = {*roles(), *catalog.subjects, CPU} - {GPU, COMPILED}
+    known = {*roles(), *catalog.subjects, CPU} - {GPU, COMPILED, COMPILED_FOR, NIGHTLY}
     for name in stack_spec.named:
         if known.isdisjoint(package_terms(canonicalize_name(name), "0")[0]) and name not in known:
             if name.lower() in (GPU, "compute", COMPILED):

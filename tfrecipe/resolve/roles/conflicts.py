@@ -7,6 +7,7 @@ import attrs
 
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import REFUSE
+from tfrecipe.catalog.routes import format_routes, with_routes
 from tfrecipe.catalog.rules import Finding, check_rules
 from tfrecipe.catalog.stack import NO_AVX, Stack
 from tfrecipe.catalog.version_ranges import span
@@ -107,9 +108,8 @@ class Conflict:
         """Make the error that shows this conflict to the user."""
         lines = [f"{choice.place}: {choice.text}" if choice.place else choice.text for choice in self.choices]
         lines += [finding.headline for finding in self.findings]
-        hint = "\n".join(
-            [self.advice or " ".join(finding.fix for finding in self.findings), waiver_hint(self.findings)]
-        )
+        advice = self.advice or " ".join(finding.fix for finding in self.findings)
+        hint = "\n".join([advice, *format_routes(self.findings), waiver_hint(self.findings)])
         return ConflictError(
             "stack-conflict",
             "\n  ".join(["these do not go together:", *lines]),
@@ -138,9 +138,11 @@ def explain(problem: RoleProblem, choices: Sequence[Choice]) -> Conflict:
             core = freed
     cures = {role: list(_nearest(problem, role)) for role in clashing if role in problem.domains}
     nearest = {role: found for role, cure in cures.items() if (found := cure or list(_nearest(core, role)))}
+    asked = [candidate.versions.get("tensorflow", "") for candidate in problem.domains.get("tensorflow", ())]
+    newest = {"tensorflow": max(asked, key=numbers)} if "tensorflow" in clashing and any(asked) else {}
     return Conflict(
         choices=[choice for choice in choices if choice.subject in clashing],
-        findings=list(_reasons(core)),
+        findings=with_routes(list(_reasons(core)), problem.base.with_versions(newest), problem.catalog),
         nearest=nearest,
         partial=frozenset(role for role in nearest if not cures[role]),
     )

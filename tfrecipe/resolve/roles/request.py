@@ -9,7 +9,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
-from tfrecipe.catalog.from_lock import TENSORFLOW_PROJECTS, package_terms, target_cards, wheel_traits
+from tfrecipe.catalog.from_lock import (
+    TENSORFLOW_PROJECTS,
+    fork_traits,
+    package_terms,
+    target_cards,
+    wheel_traits,
+)
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import Commit, File
 from tfrecipe.catalog.roles import NVIDIA_ROLES, roles
@@ -92,7 +98,7 @@ class RoleRequest:
             tensorflow.pypi or tensorflow.conda or tensorflow.host or _is_wheel(tensorflow)
         ):
             found |= {SOURCE, *(self.commit.traits if self.commit else ())}
-        return frozenset(found)
+        return frozenset(found | fork_traits((tensorflow and tensorflow.provides) or ()))
 
     @cached_property
     def supplied(self) -> set[str]:
