@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import subprocess
 import sys
 import tracemalloc
 import zipfile
@@ -76,6 +77,18 @@ def test_long_output_is_logged_tested_and_printed(lab, tmp_path, monkeypatch):
         patch.setattr(sys, "stdout", printed)
         assert main(["realize"]) == main(["log", "a", "--json"]) == 0
     assert lab.cli("log", "a", "--json").json["text"].count("x") == LARGE
+
+
+def test_a_large_file_is_checked_out(lab):
+    lab.write("repository/large", bytes(LARGE + 1))
+    lab.write("repository/next", "after it")
+    git = ["git", "-C", "repository", "-c", "user.name=a", "-c", "user.email=a@a.invalid"]
+    for words in ("init -q", "add .", "commit -qm a", "tag v1"):
+        subprocess.run([*git, *words.split()], check=True)
+    lab.recipe('components.a = { git = "../repository", rev = "v1" }')
+    with in_little_memory():
+        out = lab.realize().path("a")
+    assert ((out / "large").stat().st_size, (out / "next").read_text()) == (LARGE + 1, "after it")
 
 
 def test_a_large_file_is_zipped(tmp_path):

@@ -13,6 +13,7 @@ import attrs
 from tfrecipe.archive.writer import TreeWriter
 from tfrecipe.digest import hash_bytes
 from tfrecipe.errors import FetchError, MachineError, redacted
+from tfrecipe.files import CHUNK
 from tfrecipe.sandbox.supervisor import run_supervised
 from tfrecipe.sources.base import Context
 
@@ -103,11 +104,13 @@ class Mirror:
                     continue
                 cat.stdin.write(f"{blob}\n".encode())
                 cat.stdin.flush()
-                content = cat.stdout.read(int(cat.stdout.readline().split()[2]) + 1)[:-1]
+                size = int(cat.stdout.readline().split()[2])
+                blocks = (cat.stdout.read(min(CHUNK, size - start)) for start in range(0, size, CHUNK))
                 if mode == "120000":
-                    writer.symlink(name, os.fsdecode(content))
+                    writer.symlink(name, os.fsdecode(b"".join(blocks)))
                 else:
-                    writer.write(name, [content], mode == "100755")
+                    writer.write(name, blocks, mode == "100755")
+                cat.stdout.read(1)  # the line feed after each blob
         return gitlinks
 
     def submodule_urls(self, commit: str) -> dict[str, str]:

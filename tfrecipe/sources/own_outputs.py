@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tfrecipe.files import write_atomically
 from tfrecipe.stamps import observe
+from tfrecipe.user_files import rewrite
 
 # It lies in the source folder, so that every user, store and Slurm job leaves out the same files.
 RECORD = ".tfrecipe-outputs"
@@ -27,7 +27,7 @@ def recorded_outputs(folder: Path) -> list[str]:
 def extend_record(folder: Path, names: Iterable[str]) -> None:
     """Add names to a source folder's record of outputs."""
     lines = "".join(f"./{name}\n" for name in [*recorded_outputs(folder), *names])
-    write_atomically(folder / RECORD, os.fsencode(_HEADER + lines))
+    rewrite(folder / RECORD, os.fsencode(_HEADER + lines))
 
 
 def names_below(folder: Path, paths: Iterable[Path]) -> list[str]:

@@ -1,16 +1,27 @@
 """Reduces an editable project's wheel to its metadata and generated files, and finds where the rest lives."""
 
+import hashlib
+import io
 import json
+import shutil
 import zipfile
 from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
 
 from tfrecipe.errors import BuildError
-from tfrecipe.files import walk
+from tfrecipe.files import CHUNK, walk
 from tfrecipe.prefix.editable import FOLDER, LAYOUT, Layout, Script, hook_name
 from tfrecipe.schema.converter import unstructure
 
 _TOP = PurePosixPath()
+
+
+class _Content(NamedTuple):
+    """What a file's #! line names, which a build rewrites, and the hash of the rest of the file."""
+
+    interpreter: str
+    body: bytes
 
 
 class ProjectTree:
@@ -24,10 +35,14 @@ class ProjectTree:
         for file in sorted(self.files, key=lambda file: (len(file.parts), file)):
             self._by_name[file.name].append(file)
 
-    def copies_of(self, name: str, content: bytes) -> list[PurePosixPath]:
+    def copies_of(self, name: str, content: _Content) -> list[PurePosixPath]:
         """List the files with this name and content, the least nested first."""
         paths = ((file, self._root / file) for file in self._by_name[name])
-        return [file for file, path in paths if path.is_file() and _body(path.read_bytes()) == _body(content)]
+        return [
+            file
+            for file, path in paths
+            if path.is_file() and _content_of(path.open("rb")).body == content.body
+        ]
 
 
 def make_editable(out: Path, tree: ProjectTree, name: str) -> None:
@@ -37,17 +52,19 @@ def make_editable(out: Path, tree: ProjectTree, name: str) -> None:
     (out / FOLDER).mkdir()
     with zipfile.ZipFile(wheels[0]) as whole, zipfile.ZipFile(out / FOLDER / wheels[0].name, "w") as reduced:
         members = {PurePosixPath(info.filename): info for info in whole.infolist() if not info.is_dir()}
-        layout, kept = _split({path: whole.read(info) for path, info in members.items()}, tree)
+        layout, kept = _split({path: _content_of(whole.open(info)) for path, info in members.items()}, tree)
         for path, new_path in kept.items():
             info = zipfile.ZipInfo(str(new_path))
             info.external_attr = members[path].external_attr
-            reduced.writestr(info, whole.read(members[path]))
+            info.file_size = members[path].file_size
+            with whole.open(members[path]) as member, reduced.open(info, "w") as copy:
+                shutil.copyfileobj(member, copy)
     wheels[0].unlink()
     (out / FOLDER / LAYOUT).write_text(json.dumps(unstructure(layout), sort_keys=True))
 
 
 def _split(
-    wheel: dict[PurePosixPath, bytes], tree: ProjectTree
+    wheel: dict[PurePosixPath, _Content], tree: ProjectTree
 ) -> tuple[Layout, dict[PurePosixPath, PurePosixPath]]:
     """Return the layout, and the new path of each member that stays in the wheel."""
     dist_info = next(path.parts[0] for path in wheel if path.parts[0].endswith(".dist-info"))
@@ -61,10 +78,7 @@ def _split(
             renamed[".".join(package.parts)] = str(place / "__init__.py")
     for path, content in sorted(wheel.items()):
         if path.match("*.data/scripts/*") and (copies := tree.copies_of(path.name, content)):
-            first = content.partition(b"\n")[0].decode(errors="replace")
-            scripts[path.name] = Script(
-                path=str(copies[0]), interpreter=first[2:] if first[:2] == "#!" else ""
-            )
+            scripts[path.name] = Script(path=str(copies[0]), interpreter=content.interpreter)
         elif path not in importable:
             kept[path] = path
         elif path.parent == _TOP:
@@ -96,7 +110,7 @@ def _split(
 
 
 def _package_folders(
-    members: dict[PurePosixPath, bytes], tree: ProjectTree
+    members: dict[PurePosixPath, _Content], tree: ProjectTree
 ) -> dict[PurePosixPath, PurePosixPath]:
     """Map each folder of a wheel to the project's folder that holds most of its files, if any does."""
     places: dict[PurePosixPath, PurePosixPath] = {}
@@ -116,6 +130,14 @@ def _package_folders(
     return places
 
 
-def _body(content: bytes) -> bytes:
-    """Return a file without its #! line, which a build rewrites, and with one kind of line ending."""
-    return (content.partition(b"\n")[2] if content.startswith(b"#!") else content).replace(b"\r\n", b"\n")
+def _content_of(file: IO[bytes]) -> _Content:
+    """Summarize a file a block at a time, and close it."""
+    digest = hashlib.sha256()
+    # This encoding keeps every byte, and reading as text gives one kind of line ending.
+    with io.TextIOWrapper(file, "latin-1") as text:
+        first = text.readline(CHUNK).encode("latin-1")
+        if not (is_script := first.startswith(b"#!")):
+            digest.update(first)
+        while block := text.read(CHUNK):
+            digest.update(block.encode("latin-1"))
+    return _Content(first[2:].rstrip(b"\n").decode(errors="replace") if is_script else "", digest.digest())
