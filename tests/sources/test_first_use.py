@@ -70,6 +70,8 @@ FILES = {
     "script": ("install.sh", b"#!/bin/sh\necho '<html>'\n", html),
     "readme": ("README.md", b'<h1 align="center">Tool</h1>\n', bytes),
     "xml": ("a.xml", b"<?xml version='1.0'?><table><a/></table>", bytes),
+    "other-doctype": ("Info.plist", b'<?xml version="1.0"?>\n<!DOCTYPE plist>\n<plist/>', bytes),
+    "long-comment": ("fonts.conf", b"<!--\n" + b"licence\n" * 1000 + b"--><fontconfig/>", bytes),
     "json": ("a.json", b'{"message": "hello", "layers": 3}', bytes),
     "vocabulary": ("vocab.txt", b"<pad>\n<s>\n<unk>\n", bytes),
     "no-length": ("a.bin", DATA, without_length),

@@ -18,7 +18,7 @@ _BINARY_SUFFIX = re.compile(
 )
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _TAG = (
-    r"<(!--|!doctype\s|/?(html|head|body|meta|script|title|link|style|h[1-6]|form|input|div|span|p|a|b|br|hr"
+    r"<(!doctype\s+html|/?(html|head|body|meta|script|title|link|style|h[1-6]|form|input|div|span|p|a|b|br|hr"
     r"|img|center|font|pre|table|ul|iframe|frameset|noscript|main|section|header|strong)[\s/>])"
 )
 _SCRIPT_OR_PATCH = re.compile(r"#!|diff |--- |From [0-9a-f]{40} ")
@@ -70,7 +70,7 @@ def _path_of(url: str) -> PurePosixPath:
 def _is_html(text: str, suffix: str, content_type: str) -> bool:
     if content_type.startswith(_HTML_TYPES) and not _SCRIPT_OR_PATCH.match(text):
         # Many servers label everything as HTML, so several lines without a tag are taken for data.
-        return bool(re.search(_TAG, text, re.I)) or len(text.strip().splitlines()) < 2
+        return bool(re.search(f"<!--|{_TAG}", text, re.I)) or len(text.strip().splitlines()) < 2
     return is_page(text.encode()) or (
         suffix not in _MARKUP_SUFFIXES
         and bool(re.match(rf"(\s|<\?xml[^>]*>|<!--.*?-->)*+{_TAG}", text, re.I | re.S))
