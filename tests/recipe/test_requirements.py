@@ -35,8 +35,7 @@ def test_a_direct_reference_is_taken_apart(text, spec, source):
     assert line.hashes == ((HASH,) if "sha256" in text else ())
 
 
-def test_options_become_the_recipes_keys(lab, load, monkeypatch):
-    monkeypatch.setenv("TOKEN", "secret")
+def test_options_become_the_recipes_keys(lab, load):
     lab.write("requirements/limits.txt", "a[x]<2\n-r more.txt")
     lab.write("requirements/more.txt", "b>=1.*")
     lab.write("wheels/keep", "")
@@ -54,9 +53,9 @@ def test_options_become_the_recipes_keys(lab, load, monkeypatch):
     ).components["libs"]
     options = component.pypi_options
     assert (component.pypi, options.constraints) == (("b>=1",), ("a<2",))
-    assert options.index_url == "https://one.test/simple"
+    assert options.index_url == "https://${UNSET}@one.test/simple"
     assert [(index.url, index.find_links) for index in options.indexes.values()] == [
-        ("https://me:secret@two.test/simple", None),
+        ("https://me:${TOKEN}@two.test/simple", None),
         (None, str(lab.folder / "wheels")),
     ]
     assert (options.prereleases, options.no_binary, options.only_binary) == (True, ("c-d",), ("*", "e"))
@@ -77,7 +76,7 @@ def test_every_bad_line_is_reported_with_its_file_and_number(lab, load):
         *("-e .", "-e", "./absent", "a @ file:///tmp/build/a_123/work", "-r absent.txt", "-r all.txt"),
         *("hg+https://h.test/r", "https://h.test/r.git", "git+https://me:secret@h.test/r", "a==${VERSION}"),
         *("https://h.test/bad.whl", "git+https://h.test/r#subdirectory=../up", "--no-deps", "--nonsense"),
-        *("a --install-option=--x", "-r https://h.test/r.txt", "--pre a", "-i https://h.test/${TOKEN}/"),
+        *("a --install-option=--x", "-r https://h.test/r.txt", "--pre a", "-i ${INDEX}"),
     ]
     lab.write("requirements/inner.txt", "fine \\\n  >=1\n\nnot \\\n fine")
     with pytest.raises(tfrecipe.TfrecipeError) as caught:

@@ -57,14 +57,28 @@ def test_a_public_package_never_shadows_a_private_one(lab, pypi, private):
     assert private.server.url("/simple") in lab.cli("why", "ours").out
     refusal = lock(lab, 'libs.pypi = ["ours>1"]', HOST_PYTHON, named(private), error="pypi-conflict")
     assert "fall_through" in refusal.err
+    assert not pypi.server.asked_for("/simple/ours/")
     lock(lab, 'libs.pypi = ["ours>1"]', HOST_PYTHON, named(private, "fall_through = true"))
     assert pins(lab) == {"ours": "99"}
 
 
-def test_a_private_name_is_not_sent_to_the_public_index(lab, pypi, private):
-    private.wheel("ours", "1")
-    lock(lab, 'libs.pypi = ["ours"]', head=named(private))
-    assert not pypi.server.requests
+def test_a_requirements_files_index_can_have_a_token_in_its_path(lab, pypi, private, monkeypatch):
+    private.wheel("ours", "1", ["lib"])
+    private.wheel("lib", "1")
+    pypi.wheel("lib", "2")
+    for path in list(private.server.answers):
+        private.server.answers[f"/{SECRET}{path}"] = private.server.answers.pop(path)
+    monkeypatch.setenv("LAB_TOKEN", SECRET)
+    url = private.server.url("/${LAB_TOKEN}/simple")
+    lab.write("recipes/r.txt", f"--extra-index-url {url}\nours\nlib==2")
+    components = 'libs.requirements = "r.txt"'
+    refusal = lock(lab, components, HOST_PYTHON, error="pypi-conflict").err
+    assert "r.txt:3" in refusal
+    lock(lab, components, HOST_PYTHON, f'pypi.indexes.lab = {{ url = "{url}", fall_through = true }}')
+    assert pins(lab) == {"ours": "1", "lib": "2"}
+    remove_tree(lab.store)
+    assert "libs" in lab.realize("--locked").built
+    assert SECRET not in refusal + lab.lock_text()
 
 
 @pytest.mark.parametrize("answer", [401, 403, 500])

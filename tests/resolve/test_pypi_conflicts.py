@@ -90,3 +90,18 @@ def test_other_causes_are_told_apart(lab, pypi):
 def test_a_missing_requirement_of_a_package_can_be_excluded(lab, pypi):
     pypi.wheel("app", "1", ["gone"])
     assert '"gone" to `pypi.exclude`' in refusal(lab, "app")["changes"][0]
+
+
+def test_a_change_that_would_clash_with_other_lines_gives_way(lab, pypi):
+    for version in ("1.0", "1.1"):
+        pypi.wheel("api", version, [f"core=={version}"])
+        pypi.wheel("core", version, [f"board=={version}"])
+        pypi.wheel("board", version)
+    (change,) = refusal(lab, "api==1.0", "core==1.1", "board==1.1")["changes"]
+    assert "api==1.1" in change
+
+
+def test_an_override_that_cannot_be_met_is_blamed(lab, pypi):
+    pypi.wheel("app", "1", ["lib"])
+    pypi.wheel("lib", "1")
+    assert "override" in refusal(lab, "app", head='pypi.overrides = ["lib>1"]')["changes"][0]

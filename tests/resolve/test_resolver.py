@@ -33,6 +33,12 @@ def test_omitted_roles_get_the_tested_combination(lab):
     }
 
 
+@pytest.mark.parametrize(("spec", "option"), [("", "constraints"), ("==1.13.1", "overrides")])
+def test_the_roles_follow_a_constraint_or_an_override_of_tensorflow(lab, spec, option):
+    options = f'tensorflow.pypi_options.{option} = ["tensorflow-gpu==1.8.0"]'
+    assert chosen(lab, f'tensorflow.pypi = ["tensorflow-gpu{spec}"]\n{options}')["cuda"] == "9.0.176"
+
+
 def test_a_version_alone_becomes_a_whole_source_build(lab):
     components = resolved(lab, 'tensorflow = "1.8"').expanded.recipe.components
     tensorflow = components["tensorflow"]

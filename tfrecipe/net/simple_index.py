@@ -103,7 +103,7 @@ class Index:
     def _expanded(self) -> str:
         """Replace each ${NAME} in the location with that variable, as pip does in a requirements file."""
         plain = without_login(self.location)
-        if unset := [name for name in _VARIABLE.findall(plain) if name not in os.environ]:
+        if unset := [name for name in _VARIABLE.findall(plain) if not os.environ.get(name)]:
             message = f"the index {self.label} needs the variable {unset[0]}, which is not set"
             raise FetchError("fetch-failed", message, "Set it.")
         # Without its variables a login is dropped, since ~/.netrc may hold another.
@@ -111,7 +111,7 @@ class Index:
         return _VARIABLE.sub(lambda found: quote(os.environ[found[1]], safe="%"), url)
 
     def _unset_variables(self) -> list[str]:
-        return [name for name in _VARIABLE.findall(self.location) if name not in os.environ]
+        return [name for name in _VARIABLE.findall(self.location) if not os.environ.get(name)]
 
     def _cached(self, url: str) -> CachedPage:
         return CachedPage(url, without_login(url) if self.location else url, self.network, self.store)

@@ -1,8 +1,13 @@
 """Defines a recipe's `[pypi]` table: where Python packages come from, and which of them may be chosen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import reduce
 
 import attrs
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from tfrecipe.schema.document import KeyPath, ValidationIssue
 from tfrecipe.schema.types import IndexLocation, Name, ProjectPattern, PypiSpec
@@ -66,6 +71,22 @@ class PypiOptions:
             only_binary=self.only_binary + other.only_binary,
         )
 
+    def applied_to(self, spec: PypiSpec) -> Requirement:
+        """Return a requirement with the bounds that the overrides and constraints give it on every Python."""
+        requirement = Requirement(spec)
+
+        def bounds(specs: tuple[PypiSpec, ...]) -> list[SpecifierSet]:
+            general = (other for other in map(Requirement, specs) if not other.marker)
+            return [
+                r.specifier
+                for r in general
+                if canonicalize_name(r.name) == canonicalize_name(requirement.name)
+            ]
+
+        every = [*(bounds(self.overrides) or [requirement.specifier]), *bounds(self.constraints)]
+        requirement.specifier = reduce(SpecifierSet.__and__, every)
+        return requirement
+
     def for_build_tools(self) -> "PypiOptions":
         """Return the options that also hold for what builds a package: where to look, and `only_binary`."""
         return PypiOptions(
@@ -74,6 +95,12 @@ class PypiOptions:
             no_index=self.no_index,
             only_binary=self.only_binary,
         )
+
+
+def closest_match(project: str, patterns: Iterable[str]) -> int:
+    """Return how many characters of a project's name the best of some patterns spells out, or -1."""
+    spelt = (len(p.replace("*", "")) + ("*" not in p) for p in patterns if fnmatchcase(project, p))
+    return max(spelt, default=-1)
 
 
 def check_pypi_options(key: KeyPath, options: PypiOptions) -> Iterator[ValidationIssue]:

@@ -171,12 +171,11 @@ class RequirementsReader:
             raise ValueError(f"{option} belongs after a requirement; end the line before it with \\")
 
     def _index_location(self, value: str, file: Path) -> IndexLocation:
-        if re.match(r"(?i)https?:", value):
-            value = re.sub(r"(?<=://)[^/]*@", lambda login: _expanded_login(login[0]), value, count=1)
-        else:
+        # The variables in a URL stay as they are, until the index is read.
+        if not re.match(r"(?i)https?:", value):
             value = str(next(filter(os.path.exists, places := self._places(value, file)), places[0]))
-        if "${" in value:
-            raise ValueError("a variable may stand only in the URL's login, since the lock records the rest")
+            if "${" in value:
+                raise ValueError("a variable may stand only inside an http or https URL; write the rest out")
         return IndexLocation(PARSERS[IndexLocation](value))
 
     def _places(self, location: str, file: Path) -> list[Path]:
@@ -244,14 +243,6 @@ def _local_path(location: str) -> str:
     if not location.lower().startswith("file:"):
         return location
     return unquote(re.sub(r"(?i)^file:(//(localhost)?)?", "", location)).replace("/${PROJECT_ROOT}", ".")
-
-
-def _expanded_login(login: str) -> str:
-    """Fill in the ${VARIABLES} of a login. If one is unset, drop the login, so that ~/.netrc can serve."""
-    names = re.findall(r"\$\{(\w+)\}", login)
-    if not all(map(os.environ.get, names)):
-        return ""
-    return re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], login)
 
 
 def _sha256_of(value: str) -> list[Sha256]:

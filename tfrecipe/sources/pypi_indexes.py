@@ -1,7 +1,6 @@
 """Decides which indexes may supply a project, and records an index in a lock."""
 
-from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
 
 import attrs
 
@@ -9,15 +8,9 @@ from tfrecipe.lockfile.pins import IndexPin
 from tfrecipe.net.index_pages import IndexFile
 from tfrecipe.net.simple_index import Index, public_index_url, without_secrets
 from tfrecipe.recipe.model import Recipe
-from tfrecipe.recipe.pypi_options import PackageIndex, PypiOptions
+from tfrecipe.recipe.pypi_options import PackageIndex, PypiOptions, closest_match
 from tfrecipe.schema.types import IndexLocation
 from tfrecipe.sources.base import Context
-
-
-def closest_match(project: str, patterns: Iterable[str]) -> int:
-    """Return how many characters of a project's name the best of some patterns spells out, or -1."""
-    spelt = (len(p.replace("*", "")) + ("*" not in p) for p in patterns if fnmatchcase(project, p))
-    return max(spelt, default=-1)
 
 
 def recorded_location(location: str, context: Context) -> str:

@@ -29,9 +29,10 @@ def describe_available(project: str, clashes: list[list[Dependency]], provider: 
         yield f"but there is no project called {project} in {places}{bound}"
         return
     usable = [release for release in finder.of(project) if not release.file.yanked]
-    offer = f"{project} {format_versions(usable)}" if usable else f"no {project} that can be chosen"
+    offer = f"{project} {format_versions(usable)}" if usable else f"no {project}"
     opening = f"so no {project} fits all of these: " if any(len(clash) > 1 for clash in clashes) else "but "
-    yield f"{opening}{' and '.join(map(str, sources))} {'has' if len(sources) == 1 else 'have'} {offer}"
+    subject = " and ".join(map(str, sources)) + (" has" if len(sources) == 1 else " have")
+    yield f"{opening}{subject} {offer} for this Python"
     by_reason: defaultdict[str, list[Release]] = defaultdict(list)
     for releases in within_bounds(project, clashes, finder).values():
         reqs = [req for clash in clashes for req in clash]
@@ -39,8 +40,12 @@ def describe_available(project: str, clashes: list[list[Dependency]], provider: 
             by_reason[reason].append(releases[0])
     for reason, releases in list(by_reason.items())[:_SHOWN_REASONS]:
         yield f"{project} {format_versions(releases, 4)}: {reason}"
+    # No trial solve looks further, since that would send a private name to a public index.
     if sources[-1] is not searched[-1] and not sources[-1].entry.fall_through:
-        yield f"later indexes are not asked for {project}, so that none can shadow {sources[-1]}"
+        yield (
+            f"later indexes were not asked for {project}, lest they shadow a private package; if it is none, "
+            "give that index `fall_through = true` in `pypi.indexes`"
+        )
 
 
 def within_bounds(

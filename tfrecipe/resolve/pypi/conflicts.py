@@ -145,7 +145,8 @@ class Conflict:
                 yield "  " * depth + self._describe(group)
             if more := [r for group in groups[_SHOWN_REQUIREMENTS:] for r in _parents(group)]:
                 yield (
-                    "  " * depth + f"{parent} {_span(more)}: other bounds on {project}, with the same outcome"
+                    "  " * depth
+                    + f"{parent} {format_versions(more, 3)}: other bounds on {project}, with the same outcome"
                 )
             if project not in expanded:
                 expanded.add(project)
@@ -159,7 +160,7 @@ class Conflict:
             cutoff = f", as of {req.cutoff}" if req.cutoff else ""
             return f"{_prefix(locate(req.by, req.spec))}{req.by} requires {_stated(req)}{cutoff}"
         verb = "requires" if len({release.version for release in parents}) == 1 else "require"
-        return f"{parents[0].project} {_span(parents)} {verb} {_stated(req)}"
+        return f"{parents[0].project} {format_versions(parents, 3)} {verb} {_stated(req)}"
 
 
 def _stated(req: Dependency) -> str:
@@ -179,10 +180,3 @@ def _parents(edges: list[Edge]) -> list[Release]:
 
 def _newest_parent(edges: list[Edge]) -> list[Version]:
     return sorted((release.version for release in _parents(edges)), reverse=True)[:1]
-
-
-def _span(releases: list[Release]) -> str:
-    versions = sorted({release.version for release in releases})
-    if len(versions) > 3:
-        return f"{versions[0]} to {versions[-1]} ({len(versions)} releases)"
-    return format_versions(releases)

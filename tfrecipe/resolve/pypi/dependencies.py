@@ -15,10 +15,10 @@ from packaging.utils import canonicalize_name
 from tfrecipe.lockfile.pins import Override
 from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.python import TargetPython
+from tfrecipe.recipe.pypi_options import closest_match
 from tfrecipe.resolve.pypi.release import Release
 from tfrecipe.resolve.pypi.request import PypiRequest
 from tfrecipe.schema.types import PypiSpec
-from tfrecipe.sources.pypi_indexes import closest_match
 
 
 class Identifier(NamedTuple):

@@ -9,11 +9,11 @@ from tfrecipe.net.index_pages import IndexFile
 from tfrecipe.once import Once
 from tfrecipe.prefix.legacy_metadata import admits_python
 from tfrecipe.prefix.python import TargetPython
-from tfrecipe.recipe.pypi_options import PypiOptions
+from tfrecipe.recipe.pypi_options import PypiOptions, closest_match
 from tfrecipe.resolve.pypi.metadata import MetadataReader
 from tfrecipe.resolve.pypi.release import SDIST_SUFFIXES, Release
 from tfrecipe.sources.base import Context
-from tfrecipe.sources.pypi_indexes import IndexSearch, closest_match
+from tfrecipe.sources.pypi_indexes import IndexSearch
 
 
 class PackageFinder:

@@ -10,7 +10,6 @@ from packaging.version import Version
 
 from tfrecipe.net.index_pages import IndexFile
 from tfrecipe.sources.pypi_indexes import SearchedIndex
-from tfrecipe.text import format_list
 
 # From the most to the least preferred.
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
@@ -53,5 +52,8 @@ class Release:
 
 
 def format_versions(releases: Iterable[Release], most: int = 8) -> str:
-    """List the versions of some releases for a message, newest first."""
-    return format_list(map(str, sorted({release.version for release in releases}, reverse=True)), most)
+    """List the versions of some releases for a message, or give their range if there are over `most`."""
+    versions = sorted({release.version for release in releases}, reverse=True)
+    if len(versions) > most:
+        return f"{versions[-1]} to {versions[0]} ({len(versions)} releases)"
+    return ", ".join(map(str, versions))

@@ -1,7 +1,7 @@
 """Runs resolvelib over one request, and keeps what is needed to explain a failure."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 
 import resolvelib
@@ -9,6 +9,7 @@ from resolvelib.resolvers import Criterion
 
 from tfrecipe.resolve.pypi.dependencies import Dependency, Identifier
 from tfrecipe.resolve.pypi.provider import Candidate, Edge, Provider
+from tfrecipe.resolve.pypi.release import Release
 
 MAX_ROUNDS = 20_000
 
@@ -22,11 +23,14 @@ class Search(resolvelib.BaseReporter[Dependency, Candidate, Identifier]):
 
     After a restart that project and its requirers are decided first. Backtracking would first try every
     release of each unrelated project that was chosen earlier. With `patience`, the search gives up once it
-    has rejected that many releases.
+    has rejected that many releases besides those in `rejected`, whose metadata is at hand.
     """
 
-    def __init__(self, provider: Provider, patience: int | None = None) -> None:
+    def __init__(
+        self, provider: Provider, patience: int | None = None, rejected: Set[Release | None] = frozenset()
+    ) -> None:
         self.provider, self._patience = provider, patience
+        self.rejected, self._known = set(rejected), len(rejected)
         self.roots = {
             name: provider.parser.parse(request.specs, name, (), request.as_of)
             for name, request in sorted(provider.problem.requests.items())
@@ -36,7 +40,6 @@ class Search(resolvelib.BaseReporter[Dependency, Candidate, Identifier]):
         # The sets of requirements on one project for which no candidate was left, the latest last.
         self.dead_ends: list[list[Edge]] = []
         self._promoted: set[str] = set()
-        self._rejected: dict[Candidate, None] = {}
         self._last_rejected: str | None = None
 
     def run(self) -> Mapping[Identifier, Candidate] | None:
@@ -61,10 +64,10 @@ class Search(resolvelib.BaseReporter[Dependency, Candidate, Identifier]):
     def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
         """Record the requirements that a candidate's own clash with."""
         self._last_rejected = candidate.use.project
-        self._rejected[candidate] = None
+        self.rejected.add(candidate.release)
         self.dead_ends.append(list(criterion.information))
         if self._patience and (
-            len(self._rejected) > self._patience or len(self.dead_ends) > 20 * self._patience
+            len(self.rejected) - self._known > self._patience or len(self.dead_ends) > 50 * self._patience
         ):
             raise resolvelib.ResolutionTooDeep(len(self.dead_ends))
 

@@ -73,20 +73,21 @@ def _closure(root: Requirements, chosen: Mapping[Identifier, Candidate], provide
 
 
 def _conflict_error(search: Search) -> ConflictError:
-    trials, python = Trials(search.provider), search.provider.finder.python
+    trials, python = Trials(search), search.provider.finder.python
     conflict = trials.narrowed(Conflict(search))
     lines = [f"no PyPI versions go together, for Python {python.minor} and glibc {python.glibc}:"]
     lines += conflict.explanation()
     changes, alternatives, is_complete = trials.remedies(conflict)
     hint = ["Check the spelling, and `pypi_url`."] if conflict.unknown_projects else []
     if changes:
-        hint += [f"The smallest change found: {changes[0]}.", *(f"Or {change}." for change in alternatives)]
-        hint += [f"For another conflict, also {change}." for change in changes[1:]]
+        (first, _), *later = changes.items()
+        hint += [f"The smallest change found: {first}.", *(f"Or {change}." for change in alternatives)]
+        hint += [f"For a further conflict over {projects}: {change}." for change, projects in later]
         hint += [] if is_complete else ["More conflicts may remain."]
     return ConflictError(
         "pypi-conflict",
         "\n  ".join(lines),
         "\n".join(hint) or "Loosen one of these, or change `python`, `target.glibc` or `as_of`.",
         findings=conflict.findings,
-        changes=changes,
+        changes=list(changes),
     )

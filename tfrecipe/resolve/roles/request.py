@@ -25,6 +25,7 @@ from tfrecipe.lockfile.builds import TensorflowBuild
 from tfrecipe.lockfile.model import MAIN_GROUP, Node
 from tfrecipe.lockfile.pins import GitPin
 from tfrecipe.recipe.model import Component, Recipe
+from tfrecipe.recipe.pypi_options import closest_match
 from tfrecipe.schema.types import Name, WantedVersion
 
 _CONDA_SUPPLIERS = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "python": "python"}
@@ -59,12 +60,18 @@ class RoleRequest:
         """Yield the PyPI requirements of TensorFlow's group, or else of the main group, by component."""
         for name, component in self.recipe.components.items():
             if component.group == (self.tensorflow.group if self.tensorflow else MAIN_GROUP):
-                yield from ((name, Requirement(spec)) for spec in component.pypi)
+                yield from ((name, requirement) for requirement in self._requirements_of(component))
+
+    def _requirements_of(self, component: Component) -> list[Requirement]:
+        """List a component's PyPI requirements as the solver will see them."""
+        options = self.recipe.pypi_options_of(component.group) if component.pypi else self.recipe.pypi
+        requirements = map(options.applied_to, component.pypi)
+        return [r for r in requirements if closest_match(canonicalize_name(r.name), options.exclude) < 0]
 
     @cached_property
     def wheel(self) -> Requirement | None:
         """The requirement that names TensorFlow, if TensorFlow comes from PyPI."""
-        asked = map(Requirement, self.tensorflow.pypi if self.tensorflow else ())
+        asked = self._requirements_of(self.tensorflow) if self.tensorflow else ()
         return next((r for r in asked if canonicalize_name(r.name) in TENSORFLOW_PROJECTS), None)
 
     @cached_property
