@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import threading
+from urllib.parse import unquote
 
 import pytest
 
@@ -10,7 +11,9 @@ from tests.support.lab import HOST_PYTHON, spawn
 from tests.support.locking import lock, locked_file, pins
 from tests.support.registries import PypiIndex, wheel
 from tests.support.server import Server, status
+from tfrecipe.api.session import open_context
 from tfrecipe.files import remove_tree
+from tfrecipe.sources.pypi_indexes import recorded_location
 
 SECRET = "hunter2"
 
@@ -152,10 +155,18 @@ def test_a_login_is_used_and_never_recorded(lab, pypi, private, monkeypatch, log
     outcome = lock(lab, 'libs.pypi = ["ours"]', HOST_PYTHON, named(private, login=login))
     remove_tree(lab.store)
     assert "libs" in lab.realize("--locked").built
-    exports = [lab.cli("export", "-f", kind).out for kind in ("requirements", "pylock")]
-    assert all(private.server.url("/") in text for text in exports)
+    exports = [lab.cli("export", "-f", kind).out for kind in ("requirements", "pylock", "cyclonedx")]
+    assert all(private.server.url("/") in unquote(text) for text in exports)
     assert SECRET not in "".join([outcome.err, lab.lock_text(), *exports])
     assert not [p for p in lab.store.rglob("*") if p.is_file() and SECRET.encode() in p.read_bytes()]
+    (download,) = [
+        path for path in lab.store.rglob(locked_file(lab, "ours")["sha256"]) if "cache" not in path.parts
+    ]
+    download.chmod(0o644)
+    download.write_bytes(b"damaged")
+    lab.cli("verify", "--repair")
+    assert sha256(download.read_bytes()) == download.name
+    lab.cli("bundle", "demo.bundle", error="secret" if SECRET in login else None)
     if login:
         lab.edit("recipes/demo.toml", "me:", "other:")
         lab.cli("lock", "--check")
@@ -195,6 +206,11 @@ def test_find_links_to_a_folder_needs_no_index_and_moves_with_the_project(lab, p
     lock(lab, 'libs.pypi = ["other"]', HOST_PYTHON, head, error="pypi-conflict")
     lock(lab, 'libs.pypi = ["our.lib"]', HOST_PYTHON, head.replace("wheels", "typo"), error="fetch-failed")
     assert not pypi.server.requests
+
+
+def test_a_sites_folder_is_recorded_whole(lab):
+    with open_context(lab.folder / "recipes/demo.toml", None) as context:
+        assert recorded_location("file:///no-such-top/wheels/", context) == "/no-such-top/wheels"
 
 
 def test_find_links_to_a_page_downloads_only_the_wheel_that_it_must_hash(lab, pypi, private):

@@ -18,9 +18,11 @@ from tfrecipe.maintenance import generation_repair
 from tfrecipe.maintenance.gc_roots import profile_folders, recipe_of
 from tfrecipe.prefix.wheels import installed_wheels_of
 from tfrecipe.recipe.discovery import lock_path_of, project_recipes
+from tfrecipe.recipe.loader import load_recipe
 from tfrecipe.reporter import Reporter
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.kinds import inputs_of
+from tfrecipe.sources.pypi_indexes import remember_logins
 from tfrecipe.store.entry import DAMAGED, Entry
 from tfrecipe.store.profile import Profile
 from tfrecipe.store.store import Store
@@ -47,6 +49,9 @@ def refetch_and_rebuild(paths: Collection[Path], store: Store) -> None:
                 _errors_as_warnings(f"cannot repair with {recipe}", store.reporter),
                 open_context(recipe, store.reporter, home=store.home, sandbox=sandbox) as context,
             ):
+                # The recipe may be gone or broken by now, and the lock is enough for a public file.
+                with suppress(TfrecipeError):
+                    remember_logins(load_recipe(recipe), context)
                 if generations.lock_hash(lock) in wanted:
                     generations.keep_lock(lock, context.store)
                 _Rebuilder(lock, wanted, context).run(fetch=sandbox is None)

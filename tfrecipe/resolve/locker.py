@@ -31,7 +31,7 @@ from tfrecipe.resolve.source_pins import pin_node
 from tfrecipe.resolve.state import LockState
 from tfrecipe.resolve.validation import findings_of, grandfathered_findings, raise_on_violations
 from tfrecipe.schema.types import Capability, Name, NodeName, deps_named
-from tfrecipe.sources.pypi_indexes import with_group_options
+from tfrecipe.sources.pypi_indexes import remember_logins, with_group_options
 
 # The PyPI solve takes these traits from each TensorFlow release that it considers.
 _WHEEL_TRAITS = {OFFICIAL, WHEEL}
@@ -59,7 +59,8 @@ def make_lock(recipe: Recipe, state: LockState) -> Lock:
 
 def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: LockState) -> Lock:
     recipe, chosen = resolution.expanded.recipe, resolution.chosen
-    recipe = with_group_options(recipe, state.pinning.context)
+    remember_logins(recipe, state.pinning.context)
+    recipe = with_group_options(recipe)
     for name, component in recipe.components.items():
         _require_source(name, component)
     not_from_conda = {

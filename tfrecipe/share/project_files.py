@@ -63,13 +63,16 @@ class Project:
         for listing in (file for stated in self._recipe.requirements.values() for file in stated.files):
             text = read_text(listing, "bad-recipe")
             rerouted = self._reroute_requirements(listing, text)
-            # A login that is only variables is no secret.
-            if redacted(plain := re.sub(r"(?<=://)([^/\s:]*:)?\$\{\w+\}@", "", text)) != plain:
-                message = f"{display_path(listing)} holds a login, which a bundle would pass on"
-                raise InputError("secret", message, "Put it in ~/.netrc, or write it as ${VARIABLE}.")
+            _refuse_login(listing, text)
             files[self._place(listing)] = listing if rerouted == text else rerouted.encode()
         chain = read_extends_chain(self._recipe.path)
         for document, parent in zip(chain, [*(member.path for member in chain[1:]), None], strict=True):
+            components = [c for c in document.data.get("components", {}).values() if isinstance(c, dict)]
+            options = [
+                document.data.get("pypi"),
+                *(component.get("pypi_options") for component in components),
+            ]
+            _refuse_login(document.path, str(options))
             files[self._place(document.path)] = self._rewrite_paths(document, parent)
         return files
 
@@ -192,3 +195,10 @@ def _paths_in(recipe: MutableMapping[str, Any]) -> Iterator[tuple[Any, Any]]:
                 yield holder, key
             elif "path" in holder[key]:
                 yield holder[key], "path"
+
+
+def _refuse_login(path: Path, text: str) -> None:
+    """Raise `InputError` if text from a file holds a login. A password that is a variable is no secret."""
+    if redacted(plain := re.sub(r"(?<=://)([^/\s:]*:)?\$\{\w+\}@", "", text)) != plain:
+        message = f"{display_path(path)} holds a login, which a bundle would pass on"
+        raise InputError("secret", message, "Put it in ~/.netrc, or write it as ${VARIABLE}.")

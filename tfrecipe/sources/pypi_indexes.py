@@ -1,5 +1,6 @@
 """Decides which indexes may supply a project, and records an index in a lock."""
 
+import os
 from collections.abc import Iterator
 
 import attrs
@@ -14,21 +15,22 @@ from tfrecipe.sources.base import Context
 
 
 def recorded_location(location: str, context: Context) -> str:
-    """Return an index's location as a lock holds it: a URL without secrets, or a path from the lock."""
+    """Return an index's location as a lock holds it: a URL without secrets, or a path."""
     plain = without_secrets(location)
-    return context.relative(plain) if plain.startswith("/") else plain
+    # A folder that shares no top folder with the project is the site's, and does not move with the project.
+    is_near = plain.startswith("/") and os.path.commonpath([plain, context.lock_file.absolute()]) != "/"
+    return context.relative(plain) if is_near else plain
 
 
-def with_group_options(recipe: Recipe, context: Context) -> Recipe:
-    """Give each `sdist` component its group's options, and let `context` know every index's secrets.
-
-    A lock holds no secrets, so a later download can get them only from here.
-    """
+def remember_logins(recipe: Recipe, context: Context) -> None:
+    """Let `context` know the secrets in the URLs of a recipe's indexes, since a lock holds none."""
     for options in (recipe.pypi, *(component.pypi_options for component in recipe.components.values())):
-        for location in filter(
-            None, (options.index_url, *(index.location for index in options.indexes.values()))
-        ):
-            context.index.remember(location)
+        for location in (options.index_url, *(index.location for index in options.indexes.values())):
+            context.index.remember(location or "")
+
+
+def with_group_options(recipe: Recipe) -> Recipe:
+    """Give each `sdist` component its group's options, since a source is pinned from its component."""
     components = {
         name: attrs.evolve(component, pypi_options=recipe.pypi_options_of(component.group))
         for name, component in recipe.components.items()

@@ -69,6 +69,8 @@ def _packages(node: Node) -> Iterator[Json]:
     if isinstance(node.source, PypiPin):
         for file in node.source.files:
             purl = f"pkg:pypi/{file.project}@{quote(file.version)}?file_name={quote(file.filename)}"
+            if file.index and "://" in file.index.location:
+                purl += f"&repository_url={quote(file.index.location, safe='')}"
             yield _package(file.project, file.version, purl, file.sha256)
     elif isinstance(node.source, CondaPin):
         for package in node.source.files:
