@@ -52,7 +52,7 @@ def test_an_extension_is_built_with_the_numpy_that_it_will_run_with(lab, pypi, s
 @pytest.mark.parametrize(
     "backend",
     [
-        "import pybind11\n",
+        "try: import pybind11\nexcept ImportError as error: raise SystemExit(f'install it: {error}')\n",
         "def get_requires_for_build_wheel(settings): return ['pybind11>=1', 'absent; os_name == \"nt\"']\n",
     ],
 )
@@ -74,3 +74,21 @@ def test_a_real_old_sdist_gets_a_setuptools_that_has_pkg_resources(lab):
     lab.realize()
     assert int(tools(lab, "docopt@0.6.2@tools")["setuptools"].split(".")[0]) < 82
     assert spawn("run", "--", "python", "-c", "import docopt; print(docopt.__version__)").out == "0.6.2\n"
+
+
+def test_what_a_setup_script_fetches_by_itself_is_locked(lab):
+    """With PyPI's setuptools, whose own ways of fetching would need a network."""
+    lab.write(
+        "src/setup.py",
+        """
+        import setuptools.dist
+        setuptools.dist.Distribution().fetch_build_eggs(["iniconfig"])
+        import iniconfig
+        setuptools.setup(name="mine", version="1", py_modules=[], setup_requires=["to" + "mli"])
+        """,
+    )
+    lab.recipe(
+        f'as_of = 2024-06-01\n[components]\n{HOST_PYTHON}\nmine = {{ path = "../src", build.kind = "wheel" }}'
+    )
+    assert "mine" in lab.realize().built
+    assert {"iniconfig", "tomli"} <= set(lab.locked("mine")["backend_requires"])

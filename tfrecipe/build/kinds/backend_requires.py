@@ -1,6 +1,7 @@
 """Ask a Python build backend what else it needs, and compare that with what the build was given."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -18,40 +19,52 @@ BUILD_REQUIRES = "build-requires"
 _MARK = "tfrecipe-backend-requires: "
 # This must run on every Python from 2.7 on. Any other failure is left for the build itself to report.
 ASK_BACKEND = f"""\
-import importlib, json, os, re, sys
+import importlib, json, os, sys
 
 job = json.loads(sys.argv[1])
 sys.path[0:1] = [os.path.abspath(folder) for folder in job["path"]]
-answer = {{"requires": [], "module": None}}
+specs = []
+
+def record(distribution, wanted):
+    specs.extend(wanted.splitlines() if isinstance(wanted, str) else wanted)
+    return []
+
 try:
     module, _, attribute = (job["backend"] or "setuptools.build_meta:__legacy__").partition(":")
     backend = importlib.import_module(module)
+    if "setuptools.dist" in sys.modules:  # a setup.py may call this itself, which the hook does not report
+        sys.modules["setuptools.dist"].Distribution.fetch_build_eggs = record
     for name in filter(None, attribute.split(".")):
         backend = getattr(backend, name)
     if hasattr(backend, "get_requires_for_build_wheel"):
-        specs = backend.get_requires_for_build_wheel(job["settings"] or None)
-        answer["requires"] = [str(spec) for spec in specs]
-except ImportError as error:
-    answer["module"] = "".join(re.findall(r"^No module named '?(\\w+)", str(error)))
+        specs.extend(backend.get_requires_for_build_wheel(job["settings"] or None))
 except (Exception, SystemExit):
     pass
-sys.stdout.write("\\n{_MARK}" + json.dumps(answer) + "\\n")
+sys.stdout.write("\\n{_MARK}" + json.dumps([str(spec) for spec in specs]) + "\\n")
 """
 
 
-def require_backend_requirements(script: str, shell: Shell) -> None:
-    """Run a script that calls `ASK_BACKEND`, and raise `BuildError` if the lock lacks what is asked for.
+def run_with_requirements(asking: str, building: str, shell: Shell) -> None:
+    """Run a script that calls `ASK_BACKEND`, and then the build.
 
-    The error's `requires` lists what is missing, so that it can be locked.
+    If the lock lacks what the backend asks for, or a well-known module that the build fails to import, raise
+    a `BuildError` whose `requires` lists that, so that it can be locked.
     """
-    shell.succeeds(script)
+    shell.succeeds(asking)
     answers = [line.removeprefix(_MARK) for line in shell.output.splitlines() if line.startswith(_MARK)]
     asked: list[str] = []
     with suppress(IndexError, ValueError):
-        answer = json.loads(answers[-1])
-        imported = read_data("python-packaging")["undeclared_imports"].get(answer["module"])
-        asked = [*answer["requires"], *filter(None, [imported])]
-    if missing := sorted(set(_unmet(asked, shell))):
+        asked = json.loads(answers[-1])
+    _require(asked, shell)
+    if not shell.succeeds(building):
+        known = read_data("python-packaging")["undeclared_imports"]
+        modules = re.findall(r"No module named '?(\w+)", shell.output)
+        _require([known[module] for module in modules if module in known], shell)
+        raise shell.failure()
+
+
+def _require(specs: list[str], shell: Shell) -> None:
+    if missing := sorted(set(_unmet(specs, shell))):
         name = shell.workspace.step.name
         raise BuildError(
             BUILD_REQUIRES,

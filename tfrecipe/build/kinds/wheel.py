@@ -5,7 +5,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
-from tfrecipe.build.kinds.backend_requires import ASK_BACKEND, require_backend_requirements
+from tfrecipe.build.kinds.backend_requires import ASK_BACKEND, run_with_requirements
 from tfrecipe.build.kinds.editable import ProjectTree, make_editable
 from tfrecipe.build.shell import Shell
 from tfrecipe.errors import BuildError
@@ -47,12 +47,14 @@ def run(build: WheelBuild, shell: Shell) -> None:
     if build.subdirectory:
         share += f"\ncd {shlex.quote(f'./{build.subdirectory}')}"
     tree = ProjectTree(workspace.src.path) if workspace.step.project_folder else None
+    building = shlex.join(["python", workspace.write_tool("build_wheel.py", _FRONTEND), job])
     if (workspace.step.node.builder or 0) >= _ASKS_BACKEND_SINCE:
         # Without a sandbox, setuptools would otherwise fetch `setup_requires` unlocked.
         share += "\nexport PIP_NO_INDEX=1"
         asking = shlex.join(["python", workspace.write_tool("ask_backend.py", ASK_BACKEND), job])
-        require_backend_requirements(f"{share}\n{asking}", shell)
-    shell.run(f"{share}\n{shlex.join(['python', workspace.write_tool('build_wheel.py', _FRONTEND), job])}")
+        run_with_requirements(f"{share}\n{asking}", f"{share}\n{building}", shell)
+    else:
+        shell.run(f"{share}\n{building}")
     if tree:
         make_editable(workspace.out.path, tree, workspace.step.name)
 
