@@ -118,6 +118,25 @@ def test_what_the_build_needs_stays_in_the_environment(project, pypi):
     spawn("run", "--", "python", "-c", "import framework")
 
 
+def test_a_project_that_is_built_while_locking_gets_its_tools_and_the_running_numpy(project, pypi):
+    for version in "12":
+        pypi.wheel("numpy", version)
+    project.edit("pyproject.toml", "dependencies = ['lib<2']", 'dynamic = ["dependencies"]')
+    project.edit("pyproject.toml", "hidden = []", 'hidden = ["numpy<2"]')
+    project.edit(
+        "backend.py",
+        "def build_wheel",
+        "def get_requires_for_build_wheel(_): return ['numpy']\ndef build_wheel",
+    )
+    project.edit(
+        "backend.py", "    stem =", "    import numpy; print('built with', numpy.VERSION)\n    stem ="
+    )
+    project.write("extension.c", "")
+    project.cli("lock")
+    project.realize("--locked")
+    assert "built with 1" in project.cli("log", "mine").out
+
+
 def test_a_bundle_takes_a_snapshot_without_ignored_files(project, tmp_path, monkeypatch):
     project.write("mine.py", "print('edited')")
     project.cli("bundle", "demo", "demo.tar")

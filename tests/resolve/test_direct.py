@@ -114,3 +114,36 @@ def test_a_reference_that_fails_names_its_line(project, server, tmp_path, line, 
         "requirements.txt", "lib\n" + line.format(url=server.url(""), repo=(tmp_path / "repo").as_uri())
     )
     assert "requirements.txt:2:" in project.cli("lock", error=error).err
+
+
+def test_listed_hashes_choose_the_file_and_refuse_any_other(project, pypi):
+    pypi.sdist("lib", "1")
+    sdist = pypi.projects["lib"][-1]["hashes"]["sha256"]
+    project.write("requirements.txt", "lib==1")
+    project.cli("lock")
+    other = f"lib==2; python_version < '3' --hash=sha256:{'0' * 64}"
+    project.write("requirements.txt", f"{other}\nlib==1 --hash=sha256:{'1' * 64} \\\n  --hash=sha256:{sdist}")
+    project.cli("lock")
+    assert [file["sha256"] for file in project.locked("libs")["source"]["files"]] == [sdist]
+    project.edit("requirements.txt", sdist, "2" * 64)
+    project.cli("lock", "--check", error="stale-lock")
+    assert "requirements.txt:2:" in project.cli("lock", error="hash-mismatch").err
+
+
+def test_a_files_options_steer_the_solve_and_travel_in_a_bundle(project, pypi, tmp_path, monkeypatch):
+    pypi.wheel("extra", "2rc1", ["lib"])
+    project.write("wheels/near-1-py3-none-any.whl", wheel("near", "1"))
+    project.write("../shared/limits.txt", "lib<2\nabsent==1")
+    project.write("requirements.txt", "--pre\n-f wheels\n-c ../shared/limits.txt\nnear\nextra")
+    project.cli("bundle", "demo", tmp_path / "demo.tar")
+    files = project.locked("libs")["source"]["files"]
+    assert {file["project"]: file["version"] for file in files} == {"extra": "2rc1", "lib": "1", "near": "1"}
+    project.write("requirements.txt", "-c ../shared/limits.txt\nlib==2")
+    conflict = project.cli("lock", error="pypi-conflict").err
+    assert "requirements.txt:2" in conflict
+    assert "limits.txt:1" in conflict
+    (other := tmp_path / "far/away").mkdir(parents=True)
+    monkeypatch.chdir(other)
+    monkeypatch.setenv("TFRECIPE_HOME", str(other / "store"))
+    project.cli("import", tmp_path / "demo.tar")
+    project.realize("--offline", "--locked")

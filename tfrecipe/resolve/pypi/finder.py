@@ -10,6 +10,7 @@ from tfrecipe.once import Once
 from tfrecipe.prefix.legacy_metadata import admits_python
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.pypi_options import PypiOptions, closest_match
+from tfrecipe.resolve.pypi.hashes import ListedHashes, refusing_line
 from tfrecipe.resolve.pypi.metadata import MetadataReader
 from tfrecipe.resolve.pypi.release import SDIST_SUFFIXES, Release
 from tfrecipe.sources.base import Context
@@ -23,17 +24,24 @@ class PackageFinder:
     """
 
     def __init__(
-        self, python: TargetPython, options: PypiOptions, context: Context, metadata: MetadataReader
+        self,
+        python: TargetPython,
+        options: PypiOptions,
+        context: Context,
+        metadata: MetadataReader,
+        hashes: ListedHashes | None = None,
     ) -> None:
         self.python, self.options, self.context, self.metadata = python, options, context, metadata
+        self._hashes = hashes or {}
         self.search = IndexSearch(options, context)
         self._releases = Once(self._list)
 
     def of(self, project: str) -> list[Release]:
         """List a project's releases, best first.
 
-        An earlier index comes first, and yanked files come last in each. Wheels come before sdists, since
-        they need no compiler; then the newest version wins, then the best-fitting tag.
+        An earlier index comes first. In each, files that --hash rules out come last, after yanked files.
+        Wheels come before sdists, since they need no compiler;
+        then the newest version wins, then the best-fitting tag.
         """
         return self._releases(project)
 
@@ -61,7 +69,16 @@ class PackageFinder:
             ranks = [rank for rank, suffix in enumerate(SDIST_SUFFIXES) if filename.endswith(suffix)]
         if not ranks:
             return None
-        return not release.file.yanked, release.is_wheel, release.version, -min(ranks), build, filename
+        is_listed = not refusing_line(self._hashes, release.project, release.file.sha256)
+        return (
+            is_listed,
+            not release.file.yanked,
+            release.is_wheel,
+            release.version,
+            -min(ranks),
+            build,
+            filename,
+        )
 
     def forbidding_option(self, release: Release) -> str | None:
         """Return "no_binary" or "only_binary" if that option rules a file out. The closer pattern decides."""

@@ -29,6 +29,7 @@ from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.conda_feedback import CondaMustMoveError, bounds_for_conda
 from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.resolve.pypi.build_tools import tools_cutoff, without_numpy
+from tfrecipe.resolve.pypi.hashes import listed_hashes
 from tfrecipe.resolve.pypi.pins import pin_pypi
 from tfrecipe.resolve.pypi.request import ProvidedPackage, PypiRequest, Request
 from tfrecipe.resolve.state import LockState
@@ -151,20 +152,26 @@ class _PythonNodes:
             self.nodes[name] = attrs.evolve(node, uploaded=None)
             for tools in dated:
                 del self.nodes[NodeName(tools)]
+        if node.project and node.project.compiled:
+            return self._solve_tools(name, self._with_running_numpy(name, request))
         return self._solve_tools(name, {build_tools_node(name): request})
 
     def _dated_requests(self, name: NodeName, uploaded: str, request: Request) -> dict[str, Request]:
         """Ask for tools of an sdist's date, but for the numpy that the result will run with."""
         cutoff = tools_cutoff(date.fromisoformat(uploaded), self.python, request.as_of)
+        return self._with_running_numpy(name, attrs.evolve(request, as_of=cutoff))
+
+    def _with_running_numpy(self, name: NodeName, request: Request) -> dict[str, Request]:
+        """Split a request for tools, so that a build gets the numpy that its result will run with."""
         running = [
             n for other, n in self.nodes.items() if n.group == MAIN_GROUP and not is_build_tools(other)
         ]
         numpy = next((v for n in running for project, v in n.distributions() if project == "numpy"), None)
         rest = without_numpy(request.specs, numpy, self.python) if numpy else None
         if rest is None or name == sdist_node("numpy", numpy or ""):
-            return {build_tools_node(name): attrs.evolve(request, as_of=cutoff)}
+            return {build_tools_node(name): request}
         return {
-            build_tools_node(name): attrs.evolve(request, specs=rest, as_of=cutoff),
+            build_tools_node(name): attrs.evolve(request, specs=rest),
             build_tools_node(f"{name}@numpy"): attrs.evolve(
                 request, specs=(PypiSpec(f"numpy=={numpy}"),), as_of=None
             ),
@@ -201,6 +208,9 @@ class _PythonNodes:
             supplied=supplied,
             sdist_requires=stated,
             options=options.for_build_tools() if is_generated(label) else options,
+            hashes=listed_hashes(
+                (lines for name, lines in self.recipe.requirements.items() if name in requests), self.python
+            ),
             locate=RequirementLocator(self.recipe).locate,
             checker=self.checker if label == self.checked_group else None,
         )

@@ -14,6 +14,7 @@ from tfrecipe.net.http import local_path
 from tfrecipe.prefix.legacy_metadata import parse_requirement
 from tfrecipe.prefix.python import TargetPython
 from tfrecipe.recipe.pypi_options import PypiOptions
+from tfrecipe.resolve.pypi.hashes import refusing_line, require_listed
 from tfrecipe.resolve.pypi.request import PypiRequest
 from tfrecipe.resolve.pypi.variants import pin_one_variant
 from tfrecipe.resolve.state import LockState
@@ -68,11 +69,11 @@ def _solve_and_pin(
     from tfrecipe.resolve.pypi.solver import solve
 
     context = state.pinning.context
-    finder = PackageFinder(python, problem.options, context, MetadataReader(context))
+    finder = PackageFinder(python, problem.options, context, MetadataReader(context), problem.hashes)
     with context.reporter.task("solve", f"PyPI packages of {format_list(sorted(problem.requests))}"):
         closures = solve(problem, _preferred(problem, old, state), finder)
     _report_doubts(problem, closures, finder)
-    return {
+    pins = {
         name: PypiPin(
             python=FileName(python.minor),
             files=tuple(_pinned(release, finder) for release in closure.releases),
@@ -81,6 +82,8 @@ def _solve_and_pin(
         )
         for name, closure in closures.items()
     }
+    require_listed(problem.hashes, (file for pin in pins.values() for file in pin.files))
+    return pins
 
 
 def _option_inputs(options: PypiOptions, context: Context) -> list[object]:
@@ -120,6 +123,8 @@ def _report_doubts(problem: PypiRequest, closures: Mapping[str, "Closure"], find
 
 
 def _is_refused(old: Mapping[str, PypiPin], problem: PypiRequest) -> bool:
+    if any(refusing_line(problem.hashes, f.project, f.sha256) for pin in old.values() for f in pin.files):
+        return True
     if not (checker := problem.checker):
         return False
     files = {(file.project, file.version) for pin in old.values() for file in pin.files}
@@ -137,6 +142,7 @@ def _preferred(problem: PypiRequest, old: Mapping[str, PypiPin], state: LockStat
         canonicalize_name(Requirement(spec).name) for request in upgraded for spec in request.specs
     }
     kept = [file for name, pin in old.items() if not state.upgrades(name) for file in pin.files]
+    kept = [file for file in kept if not refusing_line(problem.hashes, file.project, file.sha256)]
     return {
         file.project: file for file in kept if file.project not in asked and not state.upgrades(file.project)
     }

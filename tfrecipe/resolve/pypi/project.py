@@ -76,6 +76,15 @@ def built_projects(lock: Lock, state: LockState) -> dict[NodeName, Node]:
         try:
             declared = _read_wheel(context.build_wheel(lock, NodeName(name), context))
         except TfrecipeError as error:
+            asked = error.details.get("requires")
+            if error.details.get("component") in lock.components and isinstance(asked, list):
+                # A backend asked for more tools. The next pass locks them, and reads the project again.
+                asker = lock.components[other := NodeName(str(error.details["component"]))]
+                if (tools := tuple(sorted({*asker.backend_requires, *asked}))) != asker.backend_requires:
+                    context.network.cancelled.clear()
+                    nodes[other] = attrs.evolve(asker, backend_requires=tools)
+                    nodes[NodeName(name)] = attrs.evolve(nodes.get(NodeName(name), node), project=None)
+                    continue
             error.message = f"{where}: only its build reveals what this project requires\n{error.message}"
             if where != name:
                 advice = (

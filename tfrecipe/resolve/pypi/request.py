@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from tfrecipe.recipe.pypi_options import PypiOptions
 from tfrecipe.resolve.constraints import RuleChecker
+from tfrecipe.resolve.pypi.hashes import ListedHashes
 from tfrecipe.schema.types import PypiSpec
 
 
@@ -36,6 +37,7 @@ class PypiRequest:
     supplied: Mapping[str, ProvidedPackage]
     sdist_requires: Mapping[str, tuple[PypiSpec, ...]]
     options: PypiOptions = attrs.Factory(PypiOptions)
+    hashes: ListedHashes = attrs.Factory(dict)
     # Gives the "file:line" of a request's requirement, or with no request of a constraint.
     locate: Callable[[str | None, str], str | None] = lambda request, spec: None
     # Set only for the group whose packages run beside TensorFlow.
