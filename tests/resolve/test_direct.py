@@ -147,3 +147,13 @@ def test_a_files_options_steer_the_solve_and_travel_in_a_bundle(project, pypi, t
     monkeypatch.setenv("TFRECIPE_HOME", str(other / "store"))
     project.cli("import", tmp_path / "demo.tar")
     project.realize("--offline", "--locked")
+
+
+def test_a_checkout_with_cython_files_gets_cython(project, pypi):
+    for name in ("setuptools", "wheel", "cython"):
+        pypi.wheel(name, "1")
+    project.write("fast/setup.py", "setup(name='fast', version='1')")
+    project.write("fast/inner/core.pyx", "")
+    project.write("requirements.txt", "./fast")
+    project.cli("lock")
+    assert "cython" in [file["project"] for file in project.locked("fast@tools")["source"]["files"]]

@@ -104,9 +104,16 @@ def _read_tree(name: str, root: Path) -> Declared:
     if not root.is_dir():
         raise InputError("bad-recipe", f"{name} has no folder {root.name}", "Correct `subdirectory`.")
     declared = read_source_tree(root)
+    if any(map(_lacks_c_file, root.rglob("*.pyx"))) and not (root / "pyproject.toml").exists():
+        # An sdist comes with the C files, but a checkout expects to find Cython installed.
+        declared = attrs.evolve(declared, build_requires=(*(declared.build_requires or ()), "cython"))
     texts = [file.read_text(errors="replace") for name in _PACKAGING if (file := root / name).is_file()]
     # A bare setup() beside one of these would pass for a project without requirements.
     return attrs.evolve(declared, requires=None) if any(map(_READS_A_FILE.search, texts)) else declared
+
+
+def _lacks_c_file(pyx: Path) -> bool:
+    return not any(pyx.with_suffix(suffix).exists() for suffix in (".c", ".cpp"))
 
 
 def _read_wheel(wheel: Path) -> Declared:
