@@ -50,6 +50,40 @@ def test_a_report_gets_its_diagnosis_alone_and_buried(case):
     ]
 
 
+def test_public_reports_get_their_cause_or_none():
+    reports = tomllib.loads((DATA / "reports.toml").read_text())["report"]
+    found = {report["url"]: next(iter(codes(report["log"])), None) for report in reports}
+    assert found == {report["url"]: report.get("code") for report in reports}
+
+
+def test_each_wording_is_listed_with_where_it_was_found():
+    listed = tomllib.loads((DATA / "wordings.toml").read_text())
+    used = {pattern.text for rule in load_rules().rules for pattern in rule.lines}
+    assert {wording for wordings in listed.values() for wording in wordings} == used
+
+
+def test_a_warning_that_tensorflow_survived_is_not_blamed_for_an_unrelated_exception():
+    warning = "W dso_loader.cc:64] Could not load dynamic library 'libcudart.so.11.0'\n"
+    raised = warning + "Traceback (most recent call last):\n"
+    assert [one.code for one in explained(warning).errors] == ["cuda-library-missing"]
+    unknown = explained(raised + "KeyError: 'label'\n")
+    assert (unknown.errors, unknown.first_error.line_number) == ([], 2)
+    known = explained(raised + "AttributeError: module 'tensorflow' has no attribute 'Session'\n")
+    assert [one.code for one in known.errors] == ["tensorflow-1-code"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "CUDA_ERROR_ILLEGAL_INSTRUCTION: an illegal instruction was encountered",
+        "AttributeError: module 'pandas' has no attribute 'Panel'",
+        "FileNotFoundError: [Errno 2] No such file or directory: 'train.csv'",
+    ],
+)
+def test_a_line_that_only_resembles_a_known_one_gets_no_cause(line):
+    assert codes(line) == []
+
+
 def test_a_clean_log_gives_nothing():
     assert BAZEL.count(b"\n") > 2000
     for log in (BAZEL, b""):

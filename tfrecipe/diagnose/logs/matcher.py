@@ -9,10 +9,11 @@ import attrs
 from tfrecipe.diagnose.logs.patterns import Pattern, Values
 from tfrecipe.diagnose.logs.prefilter import DIGITS, Prefilter
 from tfrecipe.diagnose.logs.reader import blocks_of, without_codes
-from tfrecipe.diagnose.logs.rules import ERROR, SYMPTOM, Rule, format_first, load_rules
+from tfrecipe.diagnose.logs.rules import ERROR, HARMLESS, SYMPTOM, Rule, format_first, load_rules
 
 # How much of a line is looked at, on either side of what was found, and how much is quoted.
 _REACH, _QUOTED = 2000, 1000
+_SURVIVED = "TensorFlow went on with the CPU, so this is not why the program stopped."
 _MOST_OF_A_KIND = 8
 _MOST_REMEMBERED = 20_000
 
@@ -78,6 +79,8 @@ def _likeliest_first(hits: list[_Hit], seen: set[Pattern]) -> list[_Hit]:
     for hit in hits:
         if hit.rule.holds(seen):
             by_line.setdefault(hit.place, hit)
+    if not seen.isdisjoint(load_rules().unrelated):
+        by_line = {place: _excused(hit) for place, hit in by_line.items()}
     hits = sorted(by_line.values(), key=lambda hit: (hit.rule.severity != ERROR, hit.place.line_number))
     if any(hit.rule.severity == ERROR and hit.rule.rank != SYMPTOM for hit in hits):
         hits = [hit for hit in hits if hit.rule.rank != SYMPTOM]
@@ -89,6 +92,15 @@ def _likeliest_first(hits: list[_Hit], seen: set[Pattern]) -> list[_Hit]:
         if first.rule is hit.rule:
             merged[key] = first._replace(values=hit.values | first.values)
     return list(merged.values())
+
+
+def _excused(hit: _Hit) -> _Hit:
+    """Mark as harmless a line after which TensorFlow went on with the CPU, and return any other as it is."""
+    survived = any(pattern.match(hit.place.line) is not None for pattern in load_rules().survivable)
+    if hit.rule.severity != ERROR or not survived:
+        return hit
+    causes = tuple(f"{cause} {_SURVIVED}" for cause in hit.rule.cause)
+    return hit._replace(rule=attrs.evolve(hit.rule, severity=HARMLESS, cause=causes))
 
 
 def _diagnosis(hit: _Hit) -> Diagnosis:
@@ -113,6 +125,7 @@ class _Search:
         self.first_error: Line | None = None
         self._rules, self._errors = known.rules, known.errors
         self._conditions = {pattern for rule in known.rules for pattern in (*rule.also, *rule.without)}
+        self._conditions.update(known.unrelated)
         self._users: dict[Pattern, list[Rule]] = defaultdict(list)
         for rule in known.rules:
             for pattern in rule.lines:

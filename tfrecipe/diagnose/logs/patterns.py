@@ -60,6 +60,7 @@ _KINDS: dict[str, tuple[str, Callable[[str], Values]]] = {
     "version": (r"\d+(?:\.\d+)*", _version),
     "cudnn": (r"\d+(?:\.\d+)*", _cudnn),
     "architecture": (r"(?:compute|sm)_\d{2,3}[af]?", _architecture),
+    "phrase": (r"\w[\w -]*?", _plain),
     "rest": (r".+", _plain),
 }
 

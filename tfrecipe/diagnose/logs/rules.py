@@ -64,10 +64,12 @@ class Rule:
 
 @attrs.frozen
 class DiagnosisRules:
-    """Holds all the rules, and the general patterns that mark a line as an error."""
+    """Holds all the rules, and the general patterns that diagnoses.toml describes."""
 
     rules: tuple[Rule, ...]
     errors: tuple[Pattern, ...]
+    survivable: tuple[Pattern, ...]
+    unrelated: tuple[Pattern, ...]
 
 
 @cache
@@ -76,7 +78,9 @@ def load_rules() -> DiagnosisRules:
     index = read_data("diagnoses")
     rows = [row for name in index["files"] for row in read_data(f"diagnoses-{name}")["diagnosis"]]
     rules = tuple(_rule(row, index["wordings"]) for row in rows)
-    return DiagnosisRules(rules, tuple(map(_pattern, index["errors"])))
+    return DiagnosisRules(
+        rules, *(tuple(map(_pattern, index[key])) for key in ("errors", "survivable", "unrelated"))
+    )
 
 
 def format_first(texts: Iterable[str], values: Values) -> str:
