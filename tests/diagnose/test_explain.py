@@ -58,7 +58,8 @@ def test_public_reports_get_their_cause_or_none():
 
 def test_each_wording_is_listed_with_where_it_was_found():
     listed = tomllib.loads((DATA / "wordings.toml").read_text())
-    used = {pattern.text for rule in load_rules().rules for pattern in rule.lines}
+    written = [rule for rule in load_rules().rules if rule.code != "companion-mismatch"]
+    used = {pattern.text for rule in written for pattern in rule.lines}
     assert {wording for wordings in listed.values() for wording in wordings} == used
 
 

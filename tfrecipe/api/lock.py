@@ -21,6 +21,7 @@ from tfrecipe.resolve.ensure_lock import (
     warn_of_findings,
     write_lock_file,
 )
+from tfrecipe.resolve.unmeasured import report_unmeasured
 from tfrecipe.sources.base import Context
 from tfrecipe.text import suggestion
 
@@ -30,7 +31,8 @@ class LockResult:
     """Describes a lock after `lock` has run.
 
     `status` is "created", "updated" or "fresh". `pending` says, per component, which pins are missing.
-    `findings` are the compatibility rules' warnings.
+    `findings` are the compatibility rules' warnings. `unmeasured` has the newly pinned companions of
+    TensorFlow that were chosen by date, with their versions.
     """
 
     recipe: Path
@@ -39,6 +41,7 @@ class LockResult:
     changes: list[str]
     pending: dict[str, list[str]]
     findings: list[Finding]
+    unmeasured: dict[str, str] = attrs.Factory(dict)
 
 
 def lock(
@@ -80,6 +83,7 @@ def lock(
             changes=changes(previous, new) if previous else [],
             pending=new.pending,
             findings=warn_of_findings(new, context),
+            unmeasured=report_unmeasured(previous, new, context.reporter),
         )
 
 

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterable, Mapping
 
+import attrs
 from packaging.utils import canonicalize_name
 
 from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.loader import Catalog, load_catalog
 from tfrecipe.catalog.stack import (
     COMPILES,
+    CONDA,
+    CPU_ONLY,
+    GPU_PROJECT,
+    NO_CUDA,
     NVIDIA_FORK,
     OFFICIAL,
     SOLVED,
@@ -18,24 +23,39 @@ from tfrecipe.catalog.stack import (
     cpu_traits,
     subjects_of,
 )
-from tfrecipe.catalog.version_ranges import is_span
+from tfrecipe.catalog.version_ranges import is_span, within
 from tfrecipe.lockfile.model import MAIN_GROUP, Lock, Node, Target
 from tfrecipe.lockfile.node_names import is_build_tools, is_generated
-from tfrecipe.lockfile.pins import CondaPin, FilePin, GitPin, HostPin, PypiPin
+from tfrecipe.lockfile.pins import CondaFile, CondaPin, FilePin, GitPin, HostPin, PypiPin
 from tfrecipe.versions import numbers
 
 TENSORFLOW_PROJECTS = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu")
 _NVIDIA_WHEEL = re.compile(r"nvidia-(cuda-runtime|cudnn|nccl)(?:-cu(\d+))?")
 NVIDIA_CONDA = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "nccl": "nccl"}
-# Before this release, the project called tensorflow had no GPU code.
-_ONE_PROJECT_SINCE = (2, 1)
+# The other releases of the project called tensorflow have no GPU code.
+_WITH_GPU_CODE = "1.15.0 or >=2.1"
 
 
 def stack_of(lock: Lock, catalog: Catalog | None = None) -> Stack:
     """Return the versions, traits and cards of a lock as a `Stack`."""
     nodes = {str(name): node for name, node in lock.components.items()}
     stack = stack_of_nodes(nodes, lock.target, catalog or load_catalog(), lock.environment.components)
+    if missing_libraries(lock, stack):
+        stack = attrs.evolve(stack, traits=stack.traits | {NO_CUDA})
     return stack.with_versions({"python": lock.python.version}) if lock.python else stack
+
+
+def missing_libraries(lock: Lock, stack: Stack) -> set[str]:
+    """Return which of the roles `cuda` and `cudnn` nothing in a lock supplies. `stack` is the lock's.
+
+    Return none if TensorFlow is there for another component's build, since it may never use a card.
+    """
+    nodes = lock.components
+    if any(
+        nodes[need].role == "tensorflow" for node in nodes.values() for need in node.needs if need in nodes
+    ):
+        return set()
+    return {"cuda", "cudnn"} - stack.versions.keys() - {node.role for node in nodes.values()}
 
 
 def stack_of_nodes(
@@ -54,6 +74,10 @@ def stack_of_nodes(
         }
         versions |= conda_subjects(node)
     versions.pop("tensorflow", None)
+    for build in filter(None, map(conda_tensorflow, packaged)):
+        versions["tensorflow"] = build.version
+        # conda-forge's GPU builds say so in their build string, as in cuda112py39h9333c2f_0.
+        traits |= {CONDA} if build.parts[2].startswith(("cuda", "gpu")) else {CONDA, CPU_ONLY}
     for node in nodes.values():
         if node.role and node.role != "system":
             versions |= role_subjects(node)
@@ -69,6 +93,8 @@ def stack_of_nodes(
             subjects, more = package_terms(file.project, file.version)
             versions |= subjects
             traits |= more
+    if WHEEL in traits:
+        traits.discard(CPU_ONLY)
     builds = [node for node in nodes.values() if node.build]
     compiles = any(need in nodes and nodes[need].role == "cuda" for node in builds for need in node.needs)
     if compiles or OFFICIAL not in traits:
@@ -94,10 +120,17 @@ def package_terms(project: str, version: str) -> tuple[dict[str, str], set[str]]
 
 def wheel_traits(project: str, version: str | None) -> set[str]:
     """Return the traits of an official TensorFlow wheel, which include `WHEEL` if it has GPU code."""
-    unified = project == "tensorflow" and (
-        not numbers(version or "") or numbers(version or "") >= _ONE_PROJECT_SINCE
-    )
-    return {OFFICIAL, WHEEL} if unified or project == "tensorflow-gpu" else {OFFICIAL}
+    if project == GPU_PROJECT:
+        return {OFFICIAL, WHEEL, GPU_PROJECT}
+    release = ".".join(map(str, numbers(version or "")))
+    unified = project == "tensorflow" and (not release or within(release, _WITH_GPU_CODE))
+    return {OFFICIAL, WHEEL if unified else CPU_ONLY}
+
+
+def conda_tensorflow(node: Node) -> CondaFile | None:
+    """Return the package with TensorFlow's code among a node's conda files, if there is one."""
+    files = {file.name: file for file in node.source.files} if isinstance(node.source, CondaPin) else {}
+    return files.get("tensorflow-base") or files.get("tensorflow")
 
 
 def fork_traits(provides: Iterable[str]) -> set[str]:

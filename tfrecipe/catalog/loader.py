@@ -10,6 +10,7 @@ import attrs
 
 from tfrecipe.catalog import read_data
 from tfrecipe.catalog.gpus import Card, cards, find_card
+from tfrecipe.catalog.matrix import load_matrix
 from tfrecipe.catalog.model import FORMAT, REFUSE, WARN, CatalogFile, Commit, File, Rule, Tested, Wheel
 from tfrecipe.catalog.roles import roles
 from tfrecipe.catalog.version_ranges import Point, span, within
@@ -133,7 +134,10 @@ def catalog_of(project: Path) -> Catalog:
 
 @cache
 def _shipped() -> Catalog:
-    return Catalog([converter.structure(read_data(name), CatalogFile) for name in ("rules", "tensorflow")])
+    parts = [
+        converter.structure(read_data(name), CatalogFile) for name in ("rules", "packages", "tensorflow")
+    ]
+    return Catalog([*parts, CatalogFile(format=FORMAT, rule=tuple(load_matrix().rules()))])
 
 
 @cache

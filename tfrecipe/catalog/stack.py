@@ -15,6 +15,12 @@ SOLVED = "solved"  # the files are chosen, so they do exist for this Python
 NO_AVX = "no-avx"
 NVIDIA_FORK = "nvidia-fork"  # TensorFlow is NVIDIA's fork of 1.15
 PARTIAL = "partial"  # only some versions are named, so a component that is absent may still be used
+CONDA = "conda"  # TensorFlow is a conda package, built against the channel's own libraries
+CPU_ONLY = "cpu-only"  # TensorFlow is prebuilt, and has no GPU code
+GPU_PROJECT = "tensorflow-gpu"  # TensorFlow comes from the PyPI project of that name
+NO_CUDA = "no-cuda"  # a finished lock lacks CUDA or cuDNN
+# A PyPI solve takes these from each TensorFlow release that it considers.
+WHEEL_TRAITS = frozenset({OFFICIAL, WHEEL, CPU_ONLY, GPU_PROJECT})
 # Traits of one card against the code that there is for it.
 PTX_ONLY, NO_CODE = "ptx-only", "no-code"
 

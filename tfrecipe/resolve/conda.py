@@ -92,7 +92,15 @@ class CondaGroup:
         members, old, channels = self.constraints.members, self._old(), self.channels
         with channels.context.store.cache_with_flock("conda-repodata") as cache:
             solution = asyncio.run(
-                _solve(members, self.glibc, self._preferred(), constraints, cache, channels)
+                _solve(
+                    members,
+                    self.glibc,
+                    self._preferred(),
+                    constraints,
+                    cache,
+                    channels,
+                    self.constraints.driver_cuda(),
+                )
             )
         return {
             name: CondaPin(
@@ -185,13 +193,16 @@ async def _solve(
     extra_constraints: list[str],
     cache: Path,
     channels: Channels,
+    driver_cuda: str | None,
 ) -> dict[str, "RepoDataRecord"]:
     import rattler
     from rattler.exceptions import FetchRepoDataError, GatewayError, SolverError
 
     written = {spec.text: spec for component in members.values() for spec in _specs(component, channels)}
     specs, gateway = [written[text] for text in sorted(written)], channels.gateway(cache)
-    machine = {"__glibc": glibc, "__linux": _LINUX, "__unix": "0"}
+    machine = {"__glibc": glibc, "__linux": _LINUX, "__unix": "0"} | (
+        {"__cuda": driver_cuda} if driver_cuda else {}
+    )
     for component in members.values():
         if component.role == "cuda" and (cuda := versions.named_version(component.version or "")):
             machine["__cuda"] = cuda

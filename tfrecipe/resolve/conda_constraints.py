@@ -1,12 +1,13 @@
 """Turns the chosen roles and the compatibility rules into constraints for a conda solve."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import attrs
 
 from tfrecipe import versions
 from tfrecipe.catalog.from_lock import conda_subjects, role_subjects
-from tfrecipe.catalog.providers import CondaProvider
+from tfrecipe.catalog.providers import CondaProvider, load_providers
 from tfrecipe.catalog.roles import Role, roles
 from tfrecipe.catalog.rules import Finding
 from tfrecipe.lockfile.model import MAIN_GROUP, Node
@@ -50,6 +51,21 @@ class CondaConstraints:
             if library in held and (cuda := versions.named_version(toolkit or held[library].for_cuda or "*")):
                 minor = ".".join(cuda.split(".")[:2])
                 yield from (f"{package} {minor}.*" for package in _TOOLKIT_PACKAGES)
+
+    def driver_cuda(self) -> str | None:
+        """Return the CUDA that the target's driver is taken to support, if the group asks for TensorFlow.
+
+        conda-forge's GPU builds are offered only beside a driver. The rules then bound the toolkit.
+        """
+        names = {
+            re.split(r"[^\w-]", spec.split("::")[-1])[0] for c in self.members.values() for spec in c.conda
+        }
+        if "tensorflow-gpu" not in names and not ("tensorflow" in names and self.checker.stack.cards):
+            return None
+        offered = (
+            version for row in load_providers().conda if row.role == "cuda" for version in row.versions
+        )
+        return max(offered, key=versions.numbers)
 
     def _picked(self) -> dict[str, str]:
         held = {component.role for component in self.members.values()}

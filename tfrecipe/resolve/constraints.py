@@ -1,27 +1,35 @@
 """Applies the catalog's compatibility rules to candidate packages during conda and PyPI solving."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import date
 from itertools import pairwise
 
 import attrs
 
+from tfrecipe.catalog.family import current_until, family, series
 from tfrecipe.catalog.from_lock import package_terms
 from tfrecipe.catalog.loader import Catalog
+from tfrecipe.catalog.matrix import load_matrix
 from tfrecipe.catalog.model import REFUSE
-from tfrecipe.catalog.rules import Finding, apply_rule
+from tfrecipe.catalog.rules import Finding, apply_rule, breaks
 from tfrecipe.catalog.stack import COMPONENT_OF, SOURCE, Stack, subjects_of
 from tfrecipe.catalog.version_ranges import END, Point
+from tfrecipe.versions import numbers
 
 Release = tuple[str, str]
 
 
 @attrs.frozen(slots=False)
 class RuleChecker:
-    """Checks candidate packages against the refusing rules. `stack` is what is known before the solve."""
+    """Checks candidate packages against the refusing rules. `stack` is what is known before the solve.
+
+    `tensorflow` is the release that the solve is expected to give, by which its companions are ranked.
+    """
 
     stack: Stack
     catalog: Catalog
     waived: Collection[str]
+    tensorflow: str | None = None
     _answers: dict[tuple[Release, ...], Finding | None] = attrs.field(factory=dict, init=False)
 
     def refusals(self, stack: Stack, about: Collection[str]) -> Iterator[Finding]:
@@ -43,6 +51,27 @@ class RuleChecker:
             subjects, _ = package_terms(*releases[-1])
             self._answers[releases] = next(self.refusals(self._stack_with(releases), subjects), None)
         return self._answers[releases]
+
+    def reluctance(
+        self, project: str, version: str, uploaded: date | None, is_wheel: bool
+    ) -> tuple[int, ...]:
+        """Return a sort key that puts first the files of a companion that suit TensorFlow.
+
+        These are the releases up to the newest that was measured to work, or else those of TensorFlow's own
+        time. Others follow, the nearest first. This excludes nothing, so a requirement can overrule it.
+        """
+        member = family().get(project)
+        if not (member and self.tensorflow) or f"measured-{project}" in self.waived:
+            return ()
+        pair = {"tensorflow": self.tensorflow, project: series(version)}
+        rules = (rule for rule in self.catalog.rules if rule.name == f"measured-{project}")
+        fails = any(breaks(rule, self.stack, pair, self.catalog) for rule in rules)
+        needs_compiler = not (is_wheel or member.pure)
+        if newest := load_matrix().newest_working(self.tensorflow, project):
+            is_late = numbers(series(version)) > numbers(series(newest))
+        else:
+            is_late = (uploaded or date.min) > (current_until(self.tensorflow) or date.max)
+        return fails, needs_compiler, is_late, *(numbers(series(version)) if is_late else ())
 
     def with_releases(self, releases: Iterable[Release]) -> "RuleChecker":
         """Return a checker whose stack also holds some PyPI releases."""

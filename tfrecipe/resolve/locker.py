@@ -7,10 +7,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
-from tfrecipe.catalog.from_lock import stack_of_nodes
+from tfrecipe.catalog.from_lock import TENSORFLOW_PROJECTS, stack_of_nodes
 from tfrecipe.catalog.loader import Catalog, load_catalog
 from tfrecipe.catalog.providers import CondaProvider
-from tfrecipe.catalog.stack import OFFICIAL, WHEEL
+from tfrecipe.catalog.stack import CONDA, WHEEL_TRAITS
 from tfrecipe.errors import ConflictError, InputError
 from tfrecipe.lockfile import model as locked
 from tfrecipe.lockfile.graph import DependencyGraph
@@ -25,16 +25,15 @@ from tfrecipe.resolve.constraints import RuleChecker
 from tfrecipe.resolve.pypi.direct import add_direct_components
 from tfrecipe.resolve.pypi.nodes import Nodes, add_python_nodes, find_python
 from tfrecipe.resolve.pypi.project import built_projects
-from tfrecipe.resolve.roles.resolver import Resolution, resolve
+from tfrecipe.resolve.roles.recognition import wheel_of
+from tfrecipe.resolve.roles.resolver import Resolution
 from tfrecipe.resolve.roles.solver import Chosen, stack_with
 from tfrecipe.resolve.source_pins import pin_node
 from tfrecipe.resolve.state import LockState
+from tfrecipe.resolve.tensorflow_first import lock_around_tensorflow
 from tfrecipe.resolve.validation import findings_of, grandfathered_findings, raise_on_violations
 from tfrecipe.schema.types import Capability, Name, NodeName, deps_named
 from tfrecipe.sources.pypi_indexes import remember_logins, with_group_options
-
-# The PyPI solve takes these traits from each TensorFlow release that it considers.
-_WHEEL_TRAITS = {OFFICIAL, WHEEL}
 
 
 def make_lock(recipe: Recipe, state: LockState) -> Lock:
@@ -44,8 +43,8 @@ def make_lock(recipe: Recipe, state: LockState) -> Lock:
     """
     catalog = load_catalog(state.pinning.context.settings.catalogs)
     excused = grandfathered_findings(state.previous, catalog, state.upgrades)
-    resolution = resolve(recipe, catalog, state.previous, state.upgrades, {f.rule for f in excused})
-    lock = _pin_all(resolution, catalog, {*recipe.waive, *(finding.rule for finding in excused)}, state)
+    waived = {*recipe.waive, *(finding.rule for finding in excused)}
+    lock = lock_around_tensorflow(recipe, catalog, waived, state, _pin_all)
     if state.undeclared:
         # The old nodes that this pass lacks hold the versions that the projects' requirements should keep.
         old = state.previous.components if state.previous else {}
@@ -96,11 +95,16 @@ def _pin_all(resolution: Resolution, catalog: Catalog, waived: set[str], state: 
             for subject, version in known.versions.items()
             if subject.removesuffix("_for_cuda") not in resolution.request.supplied
         }
-        known = attrs.evolve(known, versions=versions_known, traits=resolution.base.traits - _WHEEL_TRAITS)
+        known = attrs.evolve(
+            known,
+            versions=versions_known,
+            traits=(resolution.base.traits | known.traits & {CONDA}) - WHEEL_TRAITS,
+        )
         nodes = dict(nodes)
         python = find_python(nodes)
         extended = add_direct_components(recipe, nodes, python, state)
-        add_python_nodes(extended, nodes, python, RuleChecker(known, catalog, waived), state)
+        release = known.versions.get("tensorflow") or resolution.stack.versions.get("tensorflow")
+        add_python_nodes(extended, nodes, python, RuleChecker(known, catalog, waived, release), state)
         return nodes
 
     nodes = solve_with_feedback(nodes, groups, with_python_nodes)
@@ -154,6 +158,8 @@ def _with_solved_version(name: str, component: Component, node: Node) -> Node:
     if not (node.role and isinstance(node.source, PypiPin)):
         return node
     asked: set[str] = {canonicalize_name(Requirement(spec).name) for spec in component.pypi}
+    if node.role == "tensorflow" and asked.isdisjoint(TENSORFLOW_PROJECTS) and (wheel := wheel_of(node)):
+        asked = {wheel.project}
     for file in node.source.files:
         if file.project in asked and node.role in file.project.split("-"):
             if component.version and not versions.matches(file.version, component.version):

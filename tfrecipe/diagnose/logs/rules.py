@@ -9,6 +9,8 @@ from typing import Any
 import attrs
 
 from tfrecipe.catalog import read_data
+from tfrecipe.catalog.matrix import load_matrix
+from tfrecipe.diagnose.logs.measured import measured_diagnoses
 from tfrecipe.diagnose.logs.patterns import Pattern, Values
 from tfrecipe.versions import numbers
 
@@ -77,6 +79,8 @@ def load_rules() -> DiagnosisRules:
     """Load the diagnosis rules from the catalog's data files, once."""
     index = read_data("diagnoses")
     rows = [row for name in index["files"] for row in read_data(f"diagnoses-{name}")["diagnosis"]]
+    place = [row["code"] for row in rows].index(index["measured-before"])
+    rows[place:place] = measured_diagnoses(load_matrix())
     rules = tuple(_rule(row, index["wordings"]) for row in rows)
     return DiagnosisRules(
         rules, *(tuple(map(_pattern, index[key])) for key in ("errors", "survivable", "unrelated"))

@@ -7,6 +7,7 @@ import resolvelib
 from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
+from tfrecipe.catalog.family import family
 from tfrecipe.catalog.rules import Finding
 from tfrecipe.errors import ConflictError, FetchError
 from tfrecipe.lockfile.pins import PypiFile
@@ -131,7 +132,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
         is_pinned = _is_pinned(reqs)
         fitting = [
             release
-            for release in sorted(self.finder.of(project), key=distance)
+            for release in sorted(self._ranked(project), key=distance)
             if all(self.is_satisfied_by(req, Candidate(req.use, release)) for req in reqs)
             and (not release.file.yanked or is_pinned or distance(release) < 2)
         ]
@@ -143,6 +144,21 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
         # Pre-releases count where an index has nothing else that fits.
         with_finals = {release.source for release in finals}
         return [release for release in fitting if release in finals or release.source not in with_finals]
+
+    def _ranked(self, project: str) -> list[Release]:
+        """List a project's releases, with those that suit TensorFlow first within each index."""
+        releases, checker = self.finder.of(project), self.problem.checker
+        if not checker or project not in family():
+            return releases
+        sources = list(dict.fromkeys(release.source for release in releases))
+
+        def rank(release: Release) -> tuple[object, ...]:
+            reluctance = checker.reluctance(
+                project, str(release.version), release.file.uploaded, release.is_wheel
+            )
+            return sources.index(release.source), bool(release.file.yanked), reluctance
+
+        return sorted(releases, key=rank)
 
     def _require_dates(self, project: str, reqs: list[Dependency]) -> None:
         """Raise `ConflictError` if `as_of` applies, and the main index dates none of the files."""

@@ -7,7 +7,7 @@ import attrs
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
-from tfrecipe.catalog.from_lock import package_terms
+from tfrecipe.catalog.from_lock import package_terms, wheel_traits
 from tfrecipe.catalog.gpus import Card
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import REFUSE, WARN
@@ -20,7 +20,6 @@ from tfrecipe.catalog.stack import (
     COMPILES,
     GPU,
     NIGHTLY,
-    OFFICIAL,
     PARTIAL,
     SOURCE,
     WHEEL,
@@ -134,7 +133,7 @@ def _base(stack_spec: StackSpec, catalog: Catalog) -> Stack:
     if not stack_spec.prebuilt:
         traits |= {SOURCE, COMPILES}
     else:
-        traits |= {OFFICIAL} if stack_spec.project == "tensorflow-cpu" else {OFFICIAL, WHEEL}
+        traits |= wheel_traits(stack_spec.project or "tensorflow", None)
     if tensorflow and tensorflow.rev and (commit := catalog.commit(tensorflow.rev)):
         traits.update(commit.traits)
     subjects: dict[str, str] = {}

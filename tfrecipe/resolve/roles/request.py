@@ -1,7 +1,8 @@
 """Works out what a recipe asks of its stack, before any version is chosen."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date
 from functools import cached_property
 
 import attrs
@@ -19,13 +20,14 @@ from tfrecipe.catalog.from_lock import (
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.model import Commit, File
 from tfrecipe.catalog.roles import NVIDIA_ROLES, roles
-from tfrecipe.catalog.stack import COMPILES, OFFICIAL, SOURCE, WHEEL, Stack, cpu_traits
+from tfrecipe.catalog.stack import COMPILES, CONDA, OFFICIAL, SOLVED, SOURCE, WHEEL, Stack, cpu_traits
 from tfrecipe.catalog.version_ranges import is_span
 from tfrecipe.lockfile.builds import TensorflowBuild
 from tfrecipe.lockfile.model import MAIN_GROUP, Node
 from tfrecipe.lockfile.pins import GitPin
 from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.recipe.pypi_options import closest_match
+from tfrecipe.resolve.roles.recognition import FoundWheel, named_wheel
 from tfrecipe.schema.types import Name, WantedVersion
 
 _CONDA_SUPPLIERS = {"cudatoolkit": "cuda", "cuda-cudart": "cuda", "cudnn": "cudnn", "python": "python"}
@@ -40,9 +42,20 @@ def needs_source(component: Component) -> bool:
 class RoleRequest:
     """Derives from a recipe the roles, traits and versions that the role solver starts from."""
 
-    def __init__(self, recipe: Recipe, catalog: Catalog, locked: Mapping[str, Node]) -> None:
-        """Read a recipe beside `locked`, the nodes of its last lock that are not being upgraded."""
+    def __init__(
+        self,
+        recipe: Recipe,
+        catalog: Catalog,
+        locked: Mapping[str, Node],
+        found: FoundWheel | None = None,
+        withheld: Collection[str] = (),
+    ) -> None:
+        """Read a recipe beside `locked`, the nodes of its last lock that are not being upgraded.
+
+        `found` is the wheel that a PyPI solve gave. The roles in `withheld` are not added for a wheel.
+        """
         self.recipe, self.catalog, self.locked = recipe, catalog, locked
+        self.found, self.withheld = found, withheld
         self.name_by_role: dict[str, Name] = {c.role: name for name, c in recipe.components.items() if c.role}
         self.tensorflow = self.component("tensorflow")
 
@@ -70,9 +83,23 @@ class RoleRequest:
 
     @cached_property
     def wheel(self) -> Requirement | None:
-        """The requirement that names TensorFlow, if TensorFlow comes from PyPI."""
-        asked = self._requirements_of(self.tensorflow) if self.tensorflow else ()
-        return next((r for r in asked if canonicalize_name(r.name) in TENSORFLOW_PROJECTS), None)
+        """The requirement that names TensorFlow, if TensorFlow comes from PyPI.
+
+        Where TensorFlow is only a dependency, it is a requirement of the wheel that was found.
+        """
+        if not (self.tensorflow and self.tensorflow.pypi):
+            return None
+        found = self.found and Requirement(f"{self.found.project}=={self.found.version}")
+        every = self._requirements_of(self.tensorflow)
+        asked = [r for r in every if canonicalize_name(r.name) in TENSORFLOW_PROJECTS]
+        # Only the solve tells whether a marker holds.
+        return next((r for r in asked if not r.marker), found or next(iter(asked), None))
+
+    @cached_property
+    def as_of(self) -> date | None:
+        """The date after which TensorFlow's releases are ignored, if there is one."""
+        own = self.tensorflow.as_of if self.tensorflow else None
+        return (self.recipe.as_of if own is None else own) or None
 
     @cached_property
     def commit(self) -> Commit | None:
@@ -98,12 +125,23 @@ class RoleRequest:
         found, tensorflow = cpu_traits(self.recipe.target.cpu), self.tensorflow
         if tensorflow and self.wheel:
             named = versions.named_version(self.tensorflow_version or "*")
+            # Whether a range gives a wheel with GPU code shows only in the solve. Locked libraries stay.
+            if not named and self.found and not {"cuda", "cudnn"} <= {n.role for n in self.locked.values()}:
+                named = self.found.version
             found |= wheel_traits(canonicalize_name(self.wheel.name), named)
+            python = self.component("python")
+            if (
+                self.found
+                and not self.found.locked
+                and python
+                and versions.named_version(python.version or "*")
+            ):
+                found.add(SOLVED)
         elif tensorflow and tensorflow.prebuilt:
             found |= {OFFICIAL, WHEEL}
-        elif tensorflow and not (
-            tensorflow.pypi or tensorflow.conda or tensorflow.host or _is_wheel(tensorflow)
-        ):
+        elif tensorflow and tensorflow.conda:
+            found.add(CONDA)
+        elif tensorflow and not (tensorflow.pypi or tensorflow.host or _is_wheel(tensorflow)):
             found |= {SOURCE, *(self.commit.traits if self.commit else ())}
         return frozenset(found | fork_traits((tensorflow and tensorflow.provides) or ()))
 
@@ -115,7 +153,13 @@ class RoleRequest:
             if any(canonicalize_name(extra) == "and-cuda" for extra in requirement.extras):
                 found.update(NVIDIA_ROLES)
             found |= package_terms(canonicalize_name(requirement.name), "0")[0].keys() & NVIDIA_ROLES
-        return found
+        # A dependency may ask for the extra that brings them.
+        return found | (self.found.libraries if self.found and self.is_dependency else set())
+
+    @property
+    def is_dependency(self) -> bool:
+        """Whether the recipe gets a TensorFlow wheel only because another package requires it."""
+        return bool(self.wheel and self.tensorflow and not named_wheel(self.tensorflow))
 
     @cached_property
     def builds_tensorflow(self) -> bool:
@@ -159,7 +203,7 @@ class RoleRequest:
             components = self.recipe.components.values()
             serves_build = any(self.name_by_role["tensorflow"] in component.needs for component in components)
             if WHEEL in self.traits and (gpu_only or (wants_gpu and not serves_build)):
-                found |= {"cuda", "cudnn"} - self.supplied
+                found |= {"cuda", "cudnn"} - self.supplied - set(self.withheld)
         for component in self.recipe.components.values():
             for spec in component.conda if component.group == MAIN_GROUP and not component.role else ():
                 found.discard(_CONDA_SUPPLIERS.get(re.split(r"[^\w-]", spec.split("::")[-1])[0], ""))

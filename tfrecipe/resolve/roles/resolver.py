@@ -1,11 +1,13 @@
 """Chooses a version and a source for each role that a recipe leaves open. This touches no network."""
 
 from collections.abc import Callable, Collection, Iterator
+from datetime import date
 
 import attrs
 from packaging.utils import canonicalize_name
 
 from tfrecipe import versions
+from tfrecipe.catalog.family import released_on
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.providers import Image, load_providers
 from tfrecipe.catalog.stack import OFFICIAL, WHEEL, Stack
@@ -18,6 +20,12 @@ from tfrecipe.recipe.model import Component, Recipe
 from tfrecipe.resolve.roles import candidates
 from tfrecipe.resolve.roles.conflicts import CPU, Choice, RoleProblem, explain
 from tfrecipe.resolve.roles.expand import ExpandedRecipe, expand_recipe
+from tfrecipe.resolve.roles.recognition import (
+    Recognition,
+    recognise_locked,
+    with_tensorflow_role,
+    withheld_libraries,
+)
 from tfrecipe.resolve.roles.request import RoleRequest, needs_source
 from tfrecipe.resolve.roles.solver import Candidate, stack_with
 from tfrecipe.schema.types import NodeName
@@ -51,14 +59,25 @@ def resolve(
     previous: Lock | None = None,
     upgrades: Callable[[str], bool] = lambda name: False,
     excused: Collection[str] = (),
+    recognition: Recognition | None = None,
 ) -> Resolution:
-    """Choose a candidate for each role, or raise `ConflictError`. `excused` rules count as waived."""
+    """Choose a candidate for each role, or raise `ConflictError`. `excused` rules count as waived.
+
+    `recognition` is what a PyPI solve has shown of TensorFlow. Without it, the previous lock tells.
+    """
+    recognition = recognition or recognise_locked(recipe, previous, upgrades)
+    withheld = withheld_libraries(recipe, previous, recognition, catalog)
     nodes = previous.components if previous else {}
     locked = {str(name): node for name, node in nodes.items() if not upgrades(name)}
-    request = RoleRequest(recipe, catalog, locked)
+    request = RoleRequest(
+        with_tensorflow_role(recipe, recognition), catalog, locked, recognition.wheel, withheld
+    )
     old = {node.role: node for node in locked.values() if node.role}
     problem = _make_problem(request, old, upgrades, {*recipe.waive, *excused})
     if (chosen := problem.search(candidates.preference).solve()) is None:
+        if request.is_dependency and request.found and request.found.locked:
+            # Nobody chose that release, and the changed recipe may well bring another.
+            return resolve(recipe, catalog, previous, upgrades, excused, Recognition())
         raise explain(problem, list(_choices(request, problem))).error()
     expanded = expand_recipe(request, chosen, old)
     held = {component.role for component in expanded.recipe.components.values()}
@@ -71,7 +90,7 @@ def _make_problem(
 ) -> RoleProblem:
     if (system := request.component("system")) and needs_source(system):
         _require_image(system)
-    runtime_for = None if request.compiles or WHEEL not in request.traits else _newest_wheel(request)
+    runtime_for = None if request.compiles or WHEEL not in request.traits else _expected_wheel(request)
     roles = [role for role in _ORDER if role in request.name_by_role or role in request.needed]
     everything = _CandidatesByRole(request, runtime_for)
     domains = {role: _domain(role, request, everything, old.get(role), runtime_for) for role in roles}
@@ -114,11 +133,23 @@ class _CandidatesByRole(dict[str, list[Candidate]]):
         return found
 
 
-def _newest_wheel(request: RoleRequest) -> str | None:
-    known = candidates.matching(
-        candidates.wheel_candidates(request.catalog), "tensorflow", request.tensorflow_version, None
-    )
+def _expected_wheel(request: RoleRequest) -> str | None:
+    if (found := request.found) and versions.matches(
+        found.version, request.tensorflow_version or found.version
+    ):
+        return found.version
+    known = _likely_wheels(request, candidates.wheel_candidates(request.catalog))
     return max((candidate.version or "" for candidate in known), key=versions.numbers, default=None)
+
+
+def _likely_wheels(request: RoleRequest, wheels: list[Candidate]) -> list[Candidate]:
+    """Select the wheels that the PyPI solve can give: the one that it just gave, or those up to `as_of`."""
+    wanted, found = request.tensorflow_version, request.found
+    if found and not found.locked and (not wanted or versions.matches(found.version, wanted)):
+        return [candidates.explicit_candidate("tensorflow", found.version)]
+    asked = candidates.matching(wheels, "tensorflow", wanted, None)
+    last = request.as_of or date.max
+    return [wheel for wheel in asked if (released_on(wheel.version or "") or date.max) <= last] or asked
 
 
 def _domain(
@@ -130,9 +161,14 @@ def _domain(
     if role == "tensorflow" and (request.wheel or (component.prebuilt and needs_source(component))):
         pinned = old and isinstance(old.source, PypiPin) and old.version
         kept = [candidates.explicit_candidate(role, pinned, locked=True)] if pinned else []
-        return candidates.matching([*kept, *everything[role]], role, wanted, None) or [as_stated]
+        if request.found and not request.found.locked:
+            kept = [candidate for candidate in kept if candidate.version == request.found.version]
+        likely = _likely_wheels(request, everything[role])
+        return [*candidates.matching(kept, role, wanted, None), *likely] or [as_stated]
     if not needs_source(component):
         return [as_stated]
+    if role == "python" and not wanted and request.found and request.found.python:
+        wanted = request.found.python
     if role == "driver" and old and not old.source and old.version == versions.named_version(wanted or "*"):
         return [as_stated]
     kept = candidates.matching(

@@ -1,0 +1,114 @@
+"""Reads the measured matrix, and derives from its runs the bounds on TensorFlow's companions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+
+import attrs
+
+from tfrecipe.catalog import read_data
+from tfrecipe.catalog.family import family, series
+from tfrecipe.catalog.model import REFUSE, WARN, Rule
+from tfrecipe.catalog.stack import CONDA
+from tfrecipe.catalog.version_ranges import within
+from tfrecipe.schema.types import Name
+from tfrecipe.versions import numbers
+
+# Without these, nobody can use the environment. Any other exercise is of a feature that a user may not need.
+_VITAL_EXERCISES = ("import tensorflow", "import tf.keras")
+
+
+@attrs.frozen(kw_only=True)
+class Run:
+    """Records one probe of a real environment. `failed` names the exercise that failed with `line`."""
+
+    tensorflow: str
+    python: str
+    project: str
+    version: str
+    failed: str = ""
+    line: str = ""
+
+
+@attrs.frozen
+class Cell:
+    """Holds the runs of one project with one TensorFlow release and Python, oldest version first."""
+
+    runs: Sequence[Run]
+
+    @property
+    def working(self) -> list[str]:
+        """The versions that passed, oldest first."""
+        return [run.version for run in self.runs if not run.failed]
+
+    def bounds(self) -> Iterator[tuple[str, Run]]:
+        """Yield each bound with the failure that sets it.
+
+        The nearest failure on either side of the working versions stands for all beyond it. Any other failure
+        excludes only its own series.
+        """
+        passed = [index for index, run in enumerate(self.runs) if not run.failed]
+        first, last = (passed[0], passed[-1]) if passed else (-2, len(self.runs))
+        for index, run in enumerate(self.runs):
+            major, minor = numbers(series(run.version))
+            if index == first - 1:
+                yield f">={major}.{minor + 1}", run
+            elif index == last + 1:
+                yield f"<{major}.{minor}", run
+            elif run.failed and first < index < last:
+                yield f"!={major}.{minor}", run
+
+
+class Matrix:
+    """Groups runs into cells. What was measured with one release is taken to hold for its whole series."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        self.runs = sorted(
+            runs, key=lambda r: (numbers(r.tensorflow), numbers(r.python), r.project, numbers(r.version))
+        )
+        grouped: defaultdict[tuple[str, str], dict[tuple[str, str], list[Run]]] = defaultdict(dict)
+        for run in self.runs:
+            cells = grouped[series(run.tensorflow), run.project]
+            cells.setdefault((run.tensorflow, run.python), []).append(run)
+        self.cells: Mapping[tuple[str, str], list[Cell]] = {
+            key: list(map(Cell, cells.values())) for key, cells in grouped.items()
+        }
+
+    def newest_working(self, tensorflow: str, project: str) -> str | None:
+        """Return the newest version of a project that worked with a TensorFlow series, if any did."""
+        cells = self.cells.get((series(tensorflow), project), ())
+        return max((version for cell in cells for version in cell.working), key=numbers, default=None)
+
+    def rules(self) -> Iterator[Rule]:
+        """Yield a rule for each bound. The rules about one project share the name `measured-PROJECT`."""
+        for (_, project), cells in self.cells.items():
+            bounds = {needs: run for cell in cells for needs, run in cell.bounds()}
+            if project != "tensorflow":
+                yield from (_rule(needs, run, cells) for needs, run in bounds.items())
+
+
+def _rule(needs: str, run: Run, cells: Iterable[Cell]) -> Rule:
+    # Where a version past the bound worked with another release or Python, the bound does not apply there.
+    exempt = [
+        {"tensorflow": cell.runs[0].tensorflow, "python": cell.runs[0].python}
+        for cell in cells
+        if not all(within(version, needs) for version in cell.working)
+    ]
+    return Rule(
+        name=Name(f"measured-{run.project}"),
+        level=REFUSE if run.failed in _VITAL_EXERCISES else WARN,
+        # conda-forge compiles TensorFlow against its own libraries, and declares the bounds.
+        unless=(CONDA,) if family()[run.project].library else (),
+        limits=run.project,
+        cases=(*exempt, {"tensorflow": series(run.tensorflow), "needs": needs}),
+        reason=f'with {run.project} {run.version}, "{run.failed}" failed with {run.line}',
+        fix=f"Choose {run.project} {{needs}}, or unpin it and run `tfrecipe lock --upgrade {run.project}`.",
+        source=f"Measured on the CPU with tensorflow {run.tensorflow} and Python {run.python}",
+        inferred="the other releases of that series, other Pythons, and versions further past the bound",
+    )
+
+
+@cache
+def load_matrix() -> Matrix:
+    """Load the shipped runs."""
+    return Matrix(Run(**row) for row in read_data("matrix")["run"])
