@@ -123,3 +123,22 @@ def test_a_chain_deeper_than_the_stack(lab):
     finally:
         sys.setrecursionlimit(limit)
     assert lines[-1].startswith("    " * (depth - 2) + "└── c0 ")
+
+
+def test_a_tree_deeper_than_the_stack(lab):
+    depth, limit = 200, sys.getrecursionlimit()
+    lab.write("src/" + "d/" * depth + "file", "data")
+    lab.recipe(f"""
+        components.a = {{ path = "../src", build.run = "cp -r . $out" }}
+        tests = [{{ name = "leaves a tree", run = "mkdir -p {"d/" * depth}" }}]
+    """)
+    sys.setrecursionlimit(len(inspect.stack(0)) + depth - 20)
+    try:
+        first = lab.realize().path("a")
+        lab.cli("verify")
+        lab.write("src/another", "data")
+        lab.realize()
+        lab.cli("gc", "--older-than", "0")
+    finally:
+        sys.setrecursionlimit(limit)
+    assert not first.exists()

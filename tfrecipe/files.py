@@ -51,10 +51,16 @@ def remove_tree(root: Path) -> None:
         root.unlink()
         return
     root.chmod(0o700)
+    # `shutil.rmtree` recurses, so a deep tree could be neither built nor collected.
+    folders = [str(root)]
     for _, entry in walk(root):
         if entry.is_dir(follow_symlinks=False):
             os.chmod(entry.path, 0o700)
-    shutil.rmtree(root)
+            folders.append(entry.path)
+        else:
+            os.unlink(entry.path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
 
 
 def copy_tree(source: Path, destination: Path, skip: Callable[[str], bool] = lambda name: False) -> None:

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
@@ -11,6 +12,7 @@ from tfrecipe import machine
 from tfrecipe.digest import hash_value
 from tfrecipe.environment.generations import Generation
 from tfrecipe.errors import CheckError
+from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.model import Test
 from tfrecipe.reporter import Task
 from tfrecipe.sandbox.command import BASH, SandboxCommand, run_command
@@ -84,15 +86,16 @@ def _run(test: Test, generation: Generation, profile: Profile, task: Task) -> Te
         task.output(lines[-1])
 
     variables = generation.activation.applied_to(os.environ) | {"deps": str(generation.environment / "deps")}
-    with tempfile.TemporaryDirectory(prefix="tfrecipe-test-", ignore_cleanup_errors=True) as empty:
-        job = SandboxCommand(folder=Path(empty), variables=variables)
-        try:
-            status = run_command(
-                job, [*BASH, "-c", test.run], on_line, profile.store.interrupted, test.timeout
-            )
-            reason = f"it exited with status {status}" if status else ""
-        except TimeoutError:
-            reason = f"it ran for more than its `timeout` of {test.timeout} s"
+    job = SandboxCommand(folder=Path(tempfile.mkdtemp(prefix="tfrecipe-test-")), variables=variables)
+    try:
+        status = run_command(job, [*BASH, "-c", test.run], on_line, profile.store.interrupted, test.timeout)
+        reason = f"it exited with status {status}" if status else ""
+    except TimeoutError:
+        reason = f"it ran for more than its `timeout` of {test.timeout} s"
+    finally:
+        # What a test leaves behind must not change its result.
+        with suppress(OSError):
+            remove_tree(job.folder)
     output = "".join(f"{line}\n" for line in lines)
     if not reason and test.expect is not None and test.expect not in output:
         reason = f"its output lacks {test.expect!r}"
