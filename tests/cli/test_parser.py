@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.lab import spawn
 from tests.support.manual import commands_in
+from tests.support.registries import wheel
 from tfrecipe.cli import commands
 from tfrecipe.cli.parser import COMMANDS, parse
 from tfrecipe.errors import InputError
@@ -45,3 +46,23 @@ def test_flags_may_stand_between_the_arguments():
 def test_an_unknown_flag_is_bad_usage(command, words):
     with pytest.raises(InputError):
         parse([command, *words])
+
+
+def test_a_tilde_that_no_shell_expanded_is_the_home(lab, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("TFRECIPE_SANDBOX", "off")
+    lab.write("a-1-py3-none-any.whl", wheel("a", "1"))
+    lab.recipe('components.a = { path = "../a-1-py3-none-any.whl", build.run = "cp *.whl $out" }')
+    lab.recipe('components.a.path = "../a-1-py3-none-any.whl"', "plain")
+    lab.realize("demo", "--out=~/wheels")
+    lab.cli("export", "demo", "--format=lmod", "--output=~/demo.lua")
+    lab.cli("cache", "keygen", "~/key")
+    lab.cli("cache", "push", "demo", "--to=~/cache", "--key=~/key", "--unsandboxed")
+    lab.cli("bundle", "plain", "~/plain.bundle")
+    lab.cli("init", "tensorflow=1.8", "--gpu=K80", "--name=~/new.toml")
+    written = {"wheels", "demo.lua", "key", "cache", "plain.bundle", "new.toml"}
+    assert written <= {path.name for path in home.iterdir()}
+    assert not (lab.folder / "~").exists()
+    lab.cli("export", "demo", "--format=lmod", "--output=./~/demo.lua")
+    assert (lab.folder / "~/demo.lua").is_file()

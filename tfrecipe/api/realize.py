@@ -89,7 +89,7 @@ def realize(
         built: set[NodeName] = set()
         while True:
             plan = _plan_run(loaded, lock, options, locked, backend.isolation, context)
-            installer = Installer(plan, Path(out) if out else None, context)
+            installer = Installer(plan, Path(os.path.expanduser(out)) if out else None, context)
             outcomes = backend.run(plan)
             built |= {name for name, status in outcomes.statuses.items() if status is Status.BUILT}
             lock = plan.lock if locked else _with_backend_requires(loaded, outcomes, context)

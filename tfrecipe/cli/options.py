@@ -1,7 +1,13 @@
 """Define the arguments that several commands take."""
 
+import os
 from argparse import ArgumentParser
 from pathlib import Path
+
+
+def user_path(word: str) -> Path:
+    """Turn an argument into a path. A leading `~` is expanded, which no shell does in `--flag=~/file`."""
+    return Path(os.path.expanduser(word))
 
 
 def add_recipe(parser: ArgumentParser) -> None:
@@ -23,7 +29,7 @@ def add_locked(parser: ArgumentParser) -> None:
 def add_sharing_options(parser: ArgumentParser) -> None:
     """Add the options that `bundle` and `cache push` share: `--key`, `--restricted` and `--unsandboxed`."""
     text = "the secret key that signs built results; by default `signing_key`"
-    parser.add_argument("--key", type=Path, metavar="FILE", help=text)
+    parser.add_argument("--key", type=user_path, metavar="FILE", help=text)
     text = "also files whose terms forbid passing them on, such as NVIDIA's installers"
     parser.add_argument("--restricted", action="store_true", help=text)
     parser.add_argument("--unsandboxed", action="store_true", help="also results built without a sandbox")

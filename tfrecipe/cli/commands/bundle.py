@@ -1,5 +1,6 @@
 """Parse the arguments of `tfrecipe bundle`, and run it."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, nullcontext
@@ -23,7 +24,9 @@ tfrecipe bundle lab lab.bundle --outputs --key ~/lab.key
 def configure(parser: ArgumentParser) -> None:
     """Add the arguments of `tfrecipe bundle` to its parser."""
     options.add_recipe(parser)
-    parser.add_argument("file", metavar="FILE", help="where to write it; - for standard output")
+    parser.add_argument(
+        "file", type=os.path.expanduser, metavar="FILE", help="where to write it; - for standard output"
+    )
     options.add_locked(parser)
     parser.add_argument("--outputs", action="store_true", help="also what this store has built")
     options.add_sharing_options(parser)

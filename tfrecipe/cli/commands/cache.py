@@ -1,10 +1,11 @@
 """Parse the arguments of `tfrecipe cache`, and run it."""
 
+import os
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from pathlib import Path
 
 from tfrecipe.api.cache import keygen, push
 from tfrecipe.cli import options
+from tfrecipe.cli.options import user_path
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.text import display_path, pluralize
@@ -21,13 +22,13 @@ def configure(parser: ArgumentParser) -> None:
     text = "Make a signing key, and print its public half."
     keygen_parser = actions.add_parser("keygen", help=text, description=text, allow_abbrev=False)
     keygen_parser.add_argument(
-        "file", type=Path, metavar="FILE", help="for the secret key; FILE.pub gets the public one"
+        "file", type=user_path, metavar="FILE", help="for the secret key; FILE.pub gets the public one"
     )
     text = "Send what this store has built and downloaded for a recipe."
     push_parser = actions.add_parser("push", help=text, description=text, allow_abbrev=False)
     options.add_recipe(push_parser)
     text = "a folder, or a URL that takes PUT; by default the first of `caches`"
-    push_parser.add_argument("--to", metavar="CACHE", help=text)
+    push_parser.add_argument("--to", type=os.path.expanduser, metavar="CACHE", help=text)
     push_parser.add_argument("--no-downloads", action="store_true", help="only the built results")
     push_parser.add_argument(
         "--force", action="store_true", help="also send what the cache has, to repair it"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfrecipe.api.environment import export
 from tfrecipe.cli import options
+from tfrecipe.cli.options import user_path
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.cli.summaries import print_script
@@ -22,11 +23,11 @@ def configure(parser: ArgumentParser) -> None:
     options.add_generation(parser)
     parser.add_argument("-f", "--format", required=True, choices=FORMATS, metavar="FORMAT", help="see below")
     parser.add_argument(
-        "-o", "--output", "--out", type=Path, metavar="PATH", help="by default standard output"
+        "-o", "--output", "--out", type=user_path, metavar="PATH", help="by default standard output"
     )
     parser.add_argument("--group", metavar="NAME", help="conda: the group to list, by default main")
     parser.add_argument(
-        "--base", type=Path, metavar="LAYOUT", help="oci: the folder of an OCI image to build on"
+        "--base", type=user_path, metavar="LAYOUT", help="oci: the folder of an OCI image to build on"
     )
 
 

@@ -2,9 +2,9 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from tfrecipe.api.import_ import import_bundles, import_files
+from tfrecipe.cli.options import user_path
 from tfrecipe.cli.output import print_json
 from tfrecipe.cli.progress import reporting
 from tfrecipe.text import display_path, pluralize
@@ -18,7 +18,7 @@ tfrecipe import ~/Downloads
 def configure(parser: ArgumentParser) -> None:
     """Add the arguments of `tfrecipe import` to its parser."""
     parser.add_argument(
-        "paths", nargs="+", type=Path, metavar="PATH", help="a bundle, a file, or a folder to search"
+        "paths", nargs="+", type=user_path, metavar="PATH", help="a bundle, a file, or a folder to search"
     )
     text = "take a bundle's built outputs though no trusted key has signed them"
     parser.add_argument("--trust", action="store_true", help=text)

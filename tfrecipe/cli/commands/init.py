@@ -1,5 +1,6 @@
 """Parse the arguments of `tfrecipe init`, and run it."""
 
+import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -28,7 +29,9 @@ def configure(parser: ArgumentParser) -> None:
     text = "another way to run that TensorFlow's code on these cards, as a refusal offers"
     parser.add_argument("--route", choices=route_names(), help=text)
     parser.add_argument("--from", dest="shipped", metavar="NAME", help="copy a shipped recipe, with its lock")
-    parser.add_argument("--name", help="the recipe's name in ./recipes, or a path that ends in .toml")
+    parser.add_argument(
+        "--name", type=os.path.expanduser, help="the recipe's name in ./recipes, or a path that ends in .toml"
+    )
     parser.add_argument("--force", action="store_true", help="overwrite files that exist")
 
 

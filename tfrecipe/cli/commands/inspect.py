@@ -1,13 +1,14 @@
 """Parse the arguments of `tfrecipe inspect`, and run it."""
 
+import os
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 import attrs
 
 from tfrecipe.api.inspect import inspect_wheel
 from tfrecipe.catalog.rules import verdict_of
 from tfrecipe.cli.findings import conclude, print_findings, print_rows
+from tfrecipe.cli.options import user_path
 from tfrecipe.cli.progress import reporting
 from tfrecipe.diagnose.binary import sonames
 from tfrecipe.diagnose.binary.wheel import Inspection
@@ -21,8 +22,13 @@ tfrecipe inspect op.whl --against lab
 
 def configure(parser: ArgumentParser) -> None:
     """Add the arguments of `tfrecipe inspect` to its parser."""
-    parser.add_argument("wheel", metavar="WHEEL", type=Path, help="a wheel or a shared library")
-    parser.add_argument("--against", metavar="RECIPE", help="judge it against this recipe's stack and target")
+    parser.add_argument("wheel", metavar="WHEEL", type=user_path, help="a wheel or a shared library")
+    parser.add_argument(
+        "--against",
+        type=os.path.expanduser,
+        metavar="RECIPE",
+        help="judge it against this recipe's stack and target",
+    )
     parser.add_argument("--host", action="store_true", help="judge it against this machine")
     parser.add_argument(
         "--gpu", action="append", default=[], metavar="NAME", help="a card to judge it for; repeatable"
