@@ -165,3 +165,16 @@ def test_links_that_leave_a_folder_are_reported(lab):
     lab.recipe('[components.a]\npath = "../src"')
     warning = lab.cli("lock").err
     assert {name for name in (*outward, "inner", "deep/top") if f"{name} -> " in warning} == set(outward)
+
+
+@pytest.mark.parametrize(
+    ("before", "added"),
+    [(b"# Ours too\n./plot.png\n\n", b"./env.sh\n"), (b"./plot.png\r\n# The end", b"\r\n./env.sh\r\n")],
+)
+def test_the_record_of_outputs_keeps_what_the_user_wrote(lab, before, added):
+    lab.write("code", "x")
+    record = lab.write(".tfrecipe-outputs", before)
+    lab.recipe(OWN_SOURCE)
+    lab.realize()
+    lab.cli("export", "--format", "profile.d", "--output", "env.sh")
+    assert record.read_bytes() == before + added

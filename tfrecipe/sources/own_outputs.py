@@ -16,18 +16,24 @@ _HEADER = "# tfrecipe wrote these, so they are no part of this source. Delete a 
 
 def recorded_outputs(folder: Path) -> list[str]:
     """Read the names of the outputs that earlier runs wrote into a source folder."""
-    observe(folder / RECORD)
-    try:
-        lines = os.fsdecode((folder / RECORD).read_bytes()).splitlines()
-    except FileNotFoundError:
-        return []
+    lines = _record_text(folder).splitlines()
     return [line.removeprefix("./") for line in lines if line.startswith("./")]
 
 
 def extend_record(folder: Path, names: Iterable[str]) -> None:
-    """Add names to a source folder's record of outputs."""
-    lines = "".join(f"./{name}\n" for name in [*recorded_outputs(folder), *names])
-    rewrite(folder / RECORD, os.fsencode(_HEADER + lines))
+    """Add names to a source folder's record of outputs, and keep what the user has written there."""
+    text = _record_text(folder) or _HEADER
+    ending = "\r\n" if "\r\n" in text else "\n"
+    lines = [text.removesuffix("\n").removesuffix("\r"), *(f"./{name}" for name in names)]
+    rewrite(folder / RECORD, os.fsencode(ending.join(lines) + ending))
+
+
+def _record_text(folder: Path) -> str:
+    observe(folder / RECORD)
+    try:
+        return os.fsdecode((folder / RECORD).read_bytes())
+    except FileNotFoundError:
+        return ""
 
 
 def names_below(folder: Path, paths: Iterable[Path]) -> list[str]:
