@@ -1,6 +1,8 @@
 """A `host` component's files are part of the key of each build that sees it."""
 
 import os
+import sys
+import venv
 
 import pytest
 
@@ -74,3 +76,13 @@ def test_a_result_under_the_former_key_serves_until_a_file_changes(lab, monkeypa
     assert lab.realize().path("user") == first
     replace_quietly(path, "two")
     assert (lab.realize().path("user") / "copy").read_text() == "two"
+
+
+def test_a_virtualenv_as_the_prefix_is_not_silently_taken_for_its_base(lab):
+    venv.create(lab.folder / "mine", symlinks=True)
+    lab.recipe(f'components.python = {{ host = true, prefix = "{lab.folder}/mine" }}')
+    (warning,) = lab.realize("--dry-run").warnings
+    assert os.path.realpath(sys.base_prefix) in warning
+    (lab.folder / "base").symlink_to(sys.base_prefix)
+    lab.edit("recipes/demo.toml", "/mine", "/base")
+    assert not lab.realize("--dry-run").warnings

@@ -128,6 +128,12 @@ def make_plan(lock: Lock, isolation: Isolation, context: Context, options: PlanO
     @cache
     def probe(name: NodeName, role: str | None, pin: HostPin) -> tuple[HostComponent, HostFiles | None]:
         found = probe_host(name, role, pin)
+        if pin.prefix and found.prefix != Path(pin.prefix).resolve():
+            context.reporter.warn(
+                f"{name}: {pin.prefix} only leads to the installation in {found.prefix}, as a virtualenv "
+                "does. That installation is used, without the virtualenv's packages. Set `prefix` to it, and "
+                "add the packages that you need to the recipe."
+            )
         return found, survey_host(found, role, context.store) if name in read_by_builds else None
 
     def plan_for(fallback: str) -> Plan:
