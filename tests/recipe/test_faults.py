@@ -79,7 +79,7 @@ def test_a_cycle_is_printed_as_a_path(lab):
         ('a = { git = "me:secret@127.0.0.1:repo", rev = "v1" }', "holds credentials"),
         ('a.url = "http://me:secret/more@127.0.0.1/a"', "netrc"),
         ('a.url = "me:secret@127.0.0.1/a"', "http, https or file"),
-        ('a.pypi = "git+https://me:secret@127.0.0.1/a"', "not a requirement"),
+        ('a.pypi = "git+https://me:secret@127.0.0.1/a"', "credentials"),
         ('system.image = "me:secret@127.0.0.1/a"', "not an image"),
         (
             'bazel = "6"\na.build = { kind = "bazel", targets = ["--config=x"], outputs = ["a"] }',

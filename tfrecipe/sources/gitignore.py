@@ -25,7 +25,11 @@ def ignore_test(folder: Path) -> Callable[[str], bool]:
     def patterns_in(parent: PurePosixPath) -> GitIgnoreSpec:
         observe(file := folder / parent / ".gitignore")
         patterns = GitIgnoreSpec([])
-        for line in file.read_text("utf-8-sig", "surrogateescape").splitlines() if file.is_file() else ():
+        for line in (
+            file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+            if file.is_file()
+            else ()
+        ):
             # git passes over a line that is no valid pattern.
             with suppress(ValueError):
                 patterns += GitIgnoreSpec.from_lines([line])
