@@ -12,7 +12,6 @@ from typing import IO
 import attrs
 from packaging.utils import canonicalize_name
 
-from tfrecipe.archive.paths import parts_of
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import FetchError
 from tfrecipe.files import first_line, replace_first_line, reset_times
@@ -22,7 +21,7 @@ from tfrecipe.store.store import Entry, StagingDir, Store
 
 # installer warns when it skips a wheel's bytecode, which a user need not hear about.
 warnings.filterwarnings("ignore", "Skip installing .* __pycache__", RuntimeWarning)
-# The errors that installer lets escape for bad entry points, a bad RECORD or a name used twice.
+# The errors that installer lets escape for bad entry points or a name used twice.
 _MALFORMED = (
     ValueError,
     KeyError,
@@ -93,9 +92,9 @@ def _install(wheel: Path, filename: str, root: Path, python: str, project: str) 
     import installer
     from installer.destinations import SchemeDictionaryDestination
     from installer.exceptions import InstallerError
-    from installer.sources import WheelFile
 
     from tfrecipe.archive.zip import open_zip
+    from tfrecipe.prefix.wheel_source import LenientWheel
 
     site = site_folder(python)
     folders = {
@@ -113,10 +112,8 @@ def _install(wheel: Path, filename: str, root: Path, python: str, project: str) 
     )
     try:
         with open_zip(wheel) as zipped:
-            for name in zipped.namelist():
-                parts_of(name)
             zipped.filename = filename  # installer reads the project's name from it
-            installer.install(WheelFile(zipped), destination, {"INSTALLER": b"tfrecipe\n"})
+            installer.install(LenientWheel(zipped), destination, {"INSTALLER": b"tfrecipe\n"})
     except (InstallerError, *_MALFORMED) as error:
         raise FetchError(
             "bad-wheel", f"cannot install {filename}: {error}", "Choose another version."

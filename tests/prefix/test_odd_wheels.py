@@ -1,0 +1,31 @@
+"""Wheels that break the specification, and that pip installs all the same."""
+
+import pytest
+
+from tests.support.archives import zip_of
+from tfrecipe.prefix.wheels import installed_wheel
+
+SITE = "lib/python3.11/site-packages"
+
+
+def installed(yard, files):
+    info = {
+        "a-1.dist-info/METADATA": "Name: a\nVersion: 1\n",
+        "a-1.dist-info/WHEEL": "Wheel-Version: 1.0\nTag: \nTag: -manylinux2014_x86_64\n",
+    }
+    digest = yard.download(zip_of(info | files))
+    root = installed_wheel(yard.store.download(digest), "a-1-py3-none-any.whl", digest, "3.11", yard.store).path
+    found = (str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
+    return {name for name in found if ".dist-info" not in name}
+
+
+@pytest.mark.parametrize("record", [None, "x,y,z.txt,,\n", "x.py,nonsense,many\n", "gone.py,,\n\n"])
+def test_a_wrong_record_does_not_matter(yard, record):
+    files = {"x.py": "", "x,y,z.txt": ""} | ({"a-1.dist-info/RECORD": record} if record else {})
+    assert installed(yard, files) == {f"{SITE}/x.py", f"{SITE}/x,y,z.txt"}
+
+
+@pytest.mark.parametrize("folder", ["./a-1.data", "A-1.data", "a-1+123.ab1cd2e.data", "a-1.data/"])
+def test_the_data_folder_is_found_under_any_spelling(yard, folder):
+    files = {f"{folder}/scripts/tool": "", f"{folder}/purelib/x.py": "", "iris.data": ""}
+    assert installed(yard, files) == {"bin/tool", f"{SITE}/x.py", f"{SITE}/iris.data"}
