@@ -14,7 +14,9 @@ def installed(yard, files):
         "a-1.dist-info/WHEEL": "Wheel-Version: 1.0\nTag: \nTag: -manylinux2014_x86_64\n",
     }
     digest = yard.download(zip_of(info | files))
-    root = installed_wheel(yard.store.download(digest), "a-1-py3-none-any.whl", digest, "3.11", yard.store).path
+    root = installed_wheel(
+        yard.store.download(digest), "a-1-py3-none-any.whl", digest, "3.11", yard.store
+    ).path
     found = (str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
     return {name for name in found if ".dist-info" not in name}
 

@@ -165,3 +165,16 @@ def test_a_clash_is_found_without_trying_every_release_of_a_bystander(lab, pypi,
         in lock(lab, f'libs.pypi = ["lib>=2", "pandas", "{asked}"]', code=3, error="pypi-conflict").err
     )
     assert len({path for path, _ in server.requests if "pandas-" in path}) < 5
+
+
+@pytest.mark.parametrize(
+    ("spec", "more"), [("array", "\nlibs.as_of = 2021-01-01"), ("array[x]", ""), ("array", "")]
+)
+def test_the_newest_library_does_not_push_its_user_back_to_an_unbounded_release(lab, pypi, spec, more):
+    for version in "12":
+        pypi.wheel("array", version)
+    pypi.wheel("jit", "1", ["array"])
+    pypi.wheel("jit", "2", ["array<2"])
+    pypi.wheel("maps", "1", ["jit"])
+    lock(lab, f'libs.pypi = ["{spec}", "maps"]{more}')
+    assert pins(lab) == {"array": "1", "jit": "2", "maps": "1"}

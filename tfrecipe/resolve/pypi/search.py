@@ -22,8 +22,11 @@ class Search(resolvelib.BaseReporter[Dependency, Candidate, Identifier]):
     """Searches for a solution, and restarts when no release of a project fits.
 
     After a restart that project and its requirers are decided first. Backtracking would first try every
-    release of each unrelated project that was chosen earlier. With `patience`, the search gives up once it
-    has rejected that many releases besides those in `rejected`, whose metadata is at hand.
+    release of each unrelated project that was chosen earlier. It also restarts when a release is rejected
+    only for such an earlier choice, or else the newest numpy would push numba back to an ancient release.
+
+    With `patience`, the search gives up once it has rejected that many releases besides those in `rejected`,
+    whose metadata is at hand.
     """
 
     def __init__(
@@ -39,7 +42,8 @@ class Search(resolvelib.BaseReporter[Dependency, Candidate, Identifier]):
         self.edges: defaultdict[str, dict[Edge, None]] = defaultdict(dict)
         # The sets of requirements on one project for which no candidate was left, the latest last.
         self.dead_ends: list[list[Edge]] = []
-        self._promoted: set[str] = set()
+        # Each project restarts the search at most once for each cause.
+        self._promoted: set[tuple[str, str]] = set()
         self._last_rejected: str | None = None
 
     def run(self) -> Mapping[Identifier, Candidate] | None:
@@ -70,13 +74,30 @@ class Search(resolvelib.BaseReporter[Dependency, Candidate, Identifier]):
             len(self.rejected) - self._known > self._patience or len(self.dead_ends) > 50 * self._patience
         ):
             raise resolvelib.ResolutionTooDeep(len(self.dead_ends))
+        if self._is_only_a_choice([edge.requirement for edge in criterion.information], candidate):
+            self._promote(candidate.use.project, "choice")
+
+    def _is_only_a_choice(self, reqs: list[Dependency], candidate: Candidate) -> bool:
+        """Return whether requirements clash only with the file already chosen for another project.
+
+        resolvelib revises a choice by itself, but not one that an identifier with extras or a date holds.
+        """
+        project, declared = reqs[0].use.project, [req for req in reqs if not req.exactly]
+        is_held = project != candidate.use.project and len(declared) < len(reqs)
+        return is_held and bool(self.provider.fitting(project, declared))
 
     def resolving_conflicts(self, causes: object) -> None:
         """Restart in place of backtracking, the first time that a project has no candidate left."""
-        if (project := self._last_rejected) and project not in self._promoted:
-            self._promoted.add(project)
-            while project:
-                self.provider.ranks[project] = len(self._promoted)
-                parent = next(iter(self.edges[project])).parent
-                project = parent.use.project if parent else None
-            raise _RestartError
+        if self._last_rejected:
+            self._promote(self._last_rejected, "exhausted")
+
+    def _promote(self, project: str, cause: str) -> None:
+        if (project, cause) in self._promoted:
+            return
+        self._promoted.add((project, cause))
+        promoted: str | None = project
+        while promoted:
+            self.provider.ranks[promoted] = len(self._promoted)
+            parent = next(iter(self.edges[promoted])).parent
+            promoted = parent.use.project if parent else None
+        raise _RestartError
