@@ -7,6 +7,7 @@ from tests.support.server import status
 from tfrecipe.sources.bazel.declarations import declarations_in
 
 A, B = "a" * 64, "b" * 64
+BARE = tar({"top/BUILD": ""})
 
 
 def test_macros_constants_and_other_repositories_rules_are_followed(lab):
@@ -39,7 +40,7 @@ def test_a_file_in_the_old_dialect_still_gives_its_literal_calls(lab):
 
 @pytest.fixture
 def project(lab, server):
-    urls = {"bare": server.serve("/bare.tgz", b"bare"), "dead": server.serve("/dead.tgz", status(404))}
+    urls = {"bare": server.serve("/bare.tgz", BARE), "dead": server.serve("/dead.tgz", status(404))}
     lines = [f'http_archive(name = "{name}", url = "{url}")' for name, url in urls.items()]
     lab.write(
         "src/WORKSPACE",
@@ -62,7 +63,7 @@ def test_only_downloads_without_a_hash_enter_the_lock(project, server):
     assert "@dead has no hash and cannot be fetched" in project.cli("lock").err
     externals = project.locked("app")["externals"]
     assert {name: pin.get("sha256") for name, pin in externals.items()} == {
-        "bare": sha256(b"bare"),
+        "bare": sha256(BARE),
         "dead": None,
     }
     asked = len(server.requests)
@@ -84,7 +85,7 @@ def test_a_patch_for_an_unknown_download_is_refused_when_locking(project):
 
 
 def test_a_source_that_locking_could_not_reach_is_read_before_the_build(lab, server):
-    workspace = f'http_archive(name = "bare", url = "{server.serve("/bare.tgz", b"bare")}")'
+    workspace = f'http_archive(name = "bare", url = "{server.serve("/bare.tgz", BARE)}")'
     source, url = tar({"top/WORKSPACE": workspace}), server.serve("/source.tgz", status(404))
     lab.write("bazel/bazel", "#!/bin/sh\nmkdir -p bazel-bin; touch bazel-bin/a\n").chmod(0o755)
     lab.recipe(
@@ -96,5 +97,5 @@ def test_a_source_that_locking_could_not_reach_is_read_before_the_build(lab, ser
     assert "were not checked for hashes" in lab.cli("lock").err
     server.serve("/source.tgz", source)
     assert "app" in lab.realize().built
-    assert lab.locked("app")["externals"]["bare"]["sha256"] == sha256(b"bare")
+    assert lab.locked("app")["externals"]["bare"]["sha256"] == sha256(BARE)
     assert lab.realize("--offline").built == set()
