@@ -2,12 +2,13 @@
 
 import os
 import subprocess
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.binaries import wheel_of
 from tests.support.lab import REPOSITORY, TFRECIPE
+from tests.support.warm import warm_interpreter
 from tfrecipe.cli.parser import COMMANDS
 
 RECIPE = """
@@ -56,27 +57,38 @@ RUNS = {
 }
 
 
-def run(words, stdout="read", stderr="read", stdin="read"):
-    """Run tfrecipe with each stream "read", "closed", "full" or "gone"."""
-    streams = [stdin, stdout, stderr]
-    closing = " ".join(f"{number}>&-" for number, state in enumerate(streams) if state == "closed")
-    with ExitStack() as stack:
-        reading, gone = os.pipe()
-        os.close(reading)
-        stack.callback(os.close, gone)
-        ends = {"full": stack.enter_context(open("/dev/full", "wb")), "gone": gone}
-        done = subprocess.run(
-            ["sh", "-c", f'exec "$@" {closing}', "sh", *TFRECIPE, *words.split()],
-            stdin=subprocess.DEVNULL,
-            stdout=ends.get(stdout, subprocess.PIPE),
-            stderr=ends.get(stderr, subprocess.PIPE),
-            env={**os.environ, "PYTHONPATH": str(REPOSITORY)},
-        )
-    printed = (done.stdout or b"") + (done.stderr or b"")
-    assert b"Traceback" not in printed
-    assert b"Exception ignored" not in printed
-    assert b"error: " not in (done.stdout or b"")
-    return done
+def start_anew(words, descriptors):
+    """Start tfrecipe as a shell would, with None for a closed stream. Return a function that waits for it."""
+    closing = " ".join(f"{number}>&-" for number, end in enumerate(descriptors) if end is None)
+    return subprocess.Popen(
+        ["sh", "-c", f'exec "$@" {closing}', "sh", *TFRECIPE, *words],
+        **dict(zip(("stdin", "stdout", "stderr"), descriptors, strict=True)),
+        env={**os.environ, "PYTHONPATH": str(REPOSITORY)},
+    ).wait
+
+
+@pytest.fixture(scope="module")
+def start_warm():
+    with warm_interpreter() as start:
+        yield start
+
+
+def run(words, stdout="read", stderr="read", stdin="read", start=start_anew):
+    """Run tfrecipe with each stream "read", "closed", "full" or "gone", and return its exit status."""
+    (from_out, to_out), (from_err, to_err), (unread, gone) = os.pipe(), os.pipe(), os.pipe()
+    os.close(unread)
+    null, full = os.open(os.devnull, os.O_RDONLY), os.open("/dev/full", os.O_WRONLY)
+    ends = {"closed": None, "full": full, "gone": gone}
+    wait = start(words.split(), [ends.get(stdin, null), ends.get(stdout, to_out), ends.get(stderr, to_err)])
+    for descriptor in (to_out, to_err, gone, null, full):
+        os.close(descriptor)
+    with open(from_out, "rb") as out, open(from_err, "rb") as err, ThreadPoolExecutor() as pool:
+        printed, warned = pool.map(lambda pipe: pipe.read(), (out, err))
+    status = wait()
+    assert b"Traceback" not in printed + warned
+    assert b"Exception ignored" not in printed + warned
+    assert b"error: " not in printed
+    return status
 
 
 @pytest.fixture
@@ -96,37 +108,37 @@ def test_no_command_is_left_out():
 
 
 @pytest.mark.parametrize("command", RUNS)
-def test_every_command_with_each_stream_closed_and_full(project, command):
+def test_every_command_with_each_stream_closed_and_full(project, start_warm, command):
     project.cli("realize", "demo")
     project.cli("realize", "failing", code=5)
     wheel_of(project.folder / "a-1-py3-none-any.whl", {"a.py": b""})
     arguments, status, when_full = RUNS[command]
     cases = [("closed", "read"), ("read", "closed"), ("full", "read"), ("read", "full")]
-    found = [run(f"{command} {arguments}", *streams).returncode for streams in cases]
+    found = [run(f"{command} {arguments}", *streams, start=start_warm) for streams in cases]
     assert found == [status, status, when_full, status]
 
 
 @pytest.mark.parametrize("state", ["closed", "full", "gone"])
 def test_a_build_is_kept_and_a_failure_is_one_with_no_stream_left(project, state):
-    assert run("realize demo", state, state, "closed").returncode == 0
+    assert run("realize demo", state, state, "closed") == 0
     assert project.realize("demo").statuses == {"a": "reused"}
-    assert run("realize failing --json", state, state).returncode == 5
-    assert run("run demo -- no-such-program", state, state).returncode == 125
+    assert run("realize failing --json", state, state) == 5
+    assert run("run demo -- no-such-program", state, state) == 125
 
 
 def test_lost_json_is_a_failure_though_the_work_is_kept(project):
     # The third run is answered from the stamp.
-    assert [run("realize demo --json", "full").returncode for _ in range(3)] == [LOST] * 3
+    assert [run("realize demo --json", "full") for _ in range(3)] == [LOST] * 3
     assert project.realize("demo").statuses == {"a": "reused"}
 
 
 @pytest.mark.parametrize("state", ["closed", "full", "gone"])
 def test_part_of_a_bundle_is_never_a_success(project, state):
-    assert run("bundle plain -", state).returncode == LOST
+    assert run("bundle plain -", state) == LOST
 
 
 def test_a_closed_stdin_is_no_log(project):
-    assert run("explain -", stdin="closed").returncode == 2
+    assert run("explain -", stdin="closed") == 2
 
 
 def test_a_slow_reader_of_a_non_blocking_pipe_gets_everything(project):
