@@ -3,6 +3,7 @@
 # This replaces typing.TYPE_CHECKING, because importing typing takes a fifth of a no-op run.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tfrecipe.api.adopt import AdoptResult, adopt
     from tfrecipe.api.lock import LockResult, lock
     from tfrecipe.api.realize import realize
     from tfrecipe.api.results import RealizeResult
@@ -10,14 +11,26 @@ if TYPE_CHECKING:
     from tfrecipe.errors import TfrecipeError
     from tfrecipe.recipe.model import Recipe
 
-__all__ = ["LockResult", "RealizeResult", "Recipe", "TfrecipeError", "load", "lock", "realize"]
+__all__ = [
+    "AdoptResult",
+    "LockResult",
+    "RealizeResult",
+    "Recipe",
+    "TfrecipeError",
+    "adopt",
+    "load",
+    "lock",
+    "realize",
+]
 
 # Loaded on first use, so that each command pays only for its own imports.
 _MODULES = {
+    "AdoptResult": "api.adopt",
     "LockResult": "api.lock",
     "RealizeResult": "api.results",
     "Recipe": "recipe.model",
     "TfrecipeError": "errors",
+    "adopt": "api.adopt",
     "load": "api.session",
     "lock": "api.lock",
     "realize": "api.realize",

@@ -14,6 +14,7 @@ _PACKAGE = "tfrecipe.cli.commands"
 # Each command's summary, by group. Importing every command to read its summary would take most of a second.
 _GROUPS = {
     "write a recipe": {
+        "adopt": "Write the recipe and lock for someone's repository.",
         "init": "Write a recipe: for a stack, this machine or a shipped one.",
         "set": "Change versions in a recipe, with their URLs and hashes.",
         "add": "Add PyPI or conda packages to a recipe.",

@@ -93,9 +93,9 @@ class RequirementsReader:
         except InputError as error:
             raise ValueError(f"{error.message}. {error.hint}") from error
         self._including.append(real)
-        for number, line in _logical_lines(text):
+        for number, line in logical_lines(text):
             try:
-                self._read_line(line, path, number, constraints)
+                self.read_line(line, path, number, constraints)
             except ValueError as error:
                 self.problems.append(f"{display_path(path)}:{number}: {error}")
         self._including.pop()
@@ -105,12 +105,13 @@ class RequirementsReader:
         if re.search(r"(^|\s)--?(?!e|hash|config-settings|C)[A-Za-z]", text):
             raise ValueError("an option belongs in the [pypi] table, or in a `requirements` file")
         count = len(self._lines)
-        self._read_line(text, recipe, number, constraint=False)
+        self.read_line(text, recipe, number, constraint=False)
         if len(self._lines) == count:
             raise ValueError(f"{text!r} is not a requirement")
         return self._lines[-1]
 
-    def _read_line(self, text: str, file: Path, number: int, constraint: bool) -> None:
+    def read_line(self, text: str, file: Path, number: int, constraint: bool = False) -> None:
+        """Read one statement of a file. Raise ValueError if it is invalid."""
         requirement, *written = re.split(r"\s+(?=--?[A-Za-z])", f" {text}")
         options = [_option(option) for option in written]
         editable = [value for option, value in options if option == "--editable"]
@@ -206,7 +207,7 @@ class RequirementsReader:
         raise ValueError(message)
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each statement with the number of its first line, without comments and line continuations."""
     first, statement = 0, ""
     for number, physical in enumerate([*text.split("\n"), ""], 1):

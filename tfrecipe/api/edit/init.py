@@ -52,7 +52,7 @@ def init(
     TensorFlow is the one that the code was written for, and the route decides what is installed.
     """
     if not stack_spec.cards and not stack_spec.capabilities:
-        stack_spec = _with_this_machine(stack_spec, catalog, reporter)
+        stack_spec = with_this_machine(stack_spec, catalog, reporter)
     if "tensorflow" not in stack_spec.named and stack_spec.prebuilt is None:
         stack_spec = attrs.evolve(stack_spec, prebuilt=True)
     taken = None
@@ -66,7 +66,7 @@ def init(
         role: candidate.label(role) for role, candidate in resolution.chosen.items() if candidate.version
     }
     _require_buildable(resolution)
-    path = _path_for(name or _name_of(resolution, route))
+    path = path_for(name or _name_of(resolution, route))
     text = spelt_out or full_recipe(stack_spec, resolution, taken)
     final = resolve(load_recipe(path, text), catalog)
     if path.exists() and not force:
@@ -90,7 +90,7 @@ def copy_shipped(shipped: str, name: str | None, force: bool) -> InitResult:
     known = shipped_recipes()
     if (source := known.get(shipped.removesuffix(".toml"))) is None:
         raise InputError("no-recipe", f"there is no shipped recipe '{shipped}'{suggestion(shipped, known)}")
-    root, path = source.parent.parent, _path_for(name or source.stem)
+    root, path = source.parent.parent, path_for(name or source.stem)
     if path.parent != Path.cwd() / "recipes":
         raise InputError("usage", "a shipped recipe is copied into ./recipes", "Give --name a plain name.")
     copies = {Path.cwd() / file.relative_to(root): file for file in _inputs_of(source)}
@@ -125,7 +125,7 @@ def _is_cache(name: str) -> bool:
     return os.path.basename(name) in ("__pycache__", ".git")
 
 
-def _with_this_machine(stack_spec: StackSpec, catalog: Catalog, reporter: Reporter) -> StackSpec:
+def with_this_machine(stack_spec: StackSpec, catalog: Catalog, reporter: Reporter) -> StackSpec:
     """Add this machine's GPUs and driver version to the stack."""
     from tfrecipe.diagnose.host.nvidia import probe_nvidia
 
@@ -170,7 +170,8 @@ def _name_of(resolution: Resolution, route: str | None) -> str:
     return f"tf{minor('tensorflow')}{cuda}{'' if resolution.request.builds_tensorflow else '-prebuilt'}"
 
 
-def _path_for(name: str) -> Path:
+def path_for(name: str) -> Path:
+    """Return the path of a new recipe, given its name in ./recipes or a path that ends in .toml."""
     if name.endswith(".toml"):
         return Path(name).absolute()
     try:

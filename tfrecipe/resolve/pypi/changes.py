@@ -87,12 +87,16 @@ class Variant:
 
 @attrs.frozen
 class Change:
-    """Holds one edit of a recipe, in words and as a function. `new_line` is the line that it writes."""
+    """Holds one edit of a recipe, in words and as a function. `new_line` is the line that it writes.
+
+    `edit` is the change for programs: its kind, and the requirement or version that it is about.
+    """
 
     size: Size
     text: str
     apply: Callable[[Variant], Variant]
     new_line: Line | None = None
+    edit: tuple[str, str] | None = None
 
 
 def variant_of(conflict: Conflict) -> Variant:
@@ -116,7 +120,7 @@ def place_of(line: Line, variant: Variant) -> str:
 def removal_of(line: Line, variant: Variant) -> Change:
     """Return the change that removes a line."""
     text = f"remove {line.spec}{place_of(line, variant)}"
-    return Change(Size.REMOVAL, text, lambda other: other.replacing(line, None))
+    return Change(Size.REMOVAL, text, lambda other: other.replacing(line, None), edit=("remove", line.spec))
 
 
 def python_changes(conflict: Conflict) -> Iterator[Change]:
@@ -149,20 +153,25 @@ def _bounding_minors(releases: list[Release], provider: Provider) -> Iterator[st
 def option_changes(conflict: Conflict) -> Iterator[Change]:
     """Yield the changes to the recipe's options that bear on a clash."""
 
-    def change(size: Size, text: str, options: PypiOptions) -> Change:
-        return Change(size, text, lambda variant: variant.with_options(options))
+    def change(size: Size, text: str, options: PypiOptions, edit: tuple[str, str] | None = None) -> Change:
+        return Change(size, text, lambda variant: variant.with_options(options), edit=edit)
 
     options, reqs = conflict.provider.problem.options, [edge.requirement for edge in conflict.edges]
     for spec in dict.fromkeys(req.spec for req in reqs if req.option == "constraints"):
         rest = tuple(other for other in options.constraints if other != spec)
         yield change(
-            Size.MAJOR_VERSION, f"drop the constraint {spec}", attrs.evolve(options, constraints=rest)
+            Size.MAJOR_VERSION,
+            f"drop the constraint {spec}",
+            attrs.evolve(options, constraints=rest),
+            ("constraint", spec),
         )
     for project in dict.fromkeys(req.use.project for req in reqs if req.option == "overrides"):
         rest = tuple(o for o in options.overrides if canonicalize_name(Requirement(o).name) != project)
         yield change(Size.OPTION, f"drop the override of {project}", attrs.evolve(options, overrides=rest))
     if any(req.cutoff for req in reqs):
-        yield Change(Size.MAJOR_VERSION, "move `as_of` later, or remove it", Variant.without_dates)
+        yield Change(
+            Size.MAJOR_VERSION, "move `as_of` later, or remove it", Variant.without_dates, edit=("as_of", "")
+        )
     for project, clashes in conflict.clashes.items():
         pattern, edges = ProjectPattern(project), clashes[0]
         for key in ("no_binary", "only_binary"):
@@ -175,8 +184,12 @@ def option_changes(conflict: Conflict) -> Iterator[Change]:
         wrong = f"if {declared[-1].requirement.by} is wrong about {project}"
         if project in conflict.unknown_projects:
             excluding = attrs.evolve(options, exclude=(*options.exclude, pattern))
-            yield change(Size.OVERRIDE, f'{wrong}, add "{project}" to `pypi.exclude`', excluding)
+            yield change(
+                Size.OVERRIDE, f'{wrong}, add "{project}" to `pypi.exclude`', excluding, ("exclude", project)
+            )
         else:
             spec = PypiSpec(f"{project}{others[0].requirement.specifier if others else ''}")
             overriding = attrs.evolve(options, overrides=(*options.overrides, spec))
-            yield change(Size.OVERRIDE, f'{wrong}, add "{spec}" to `pypi.overrides`', overriding)
+            yield change(
+                Size.OVERRIDE, f'{wrong}, add "{spec}" to `pypi.overrides`', overriding, ("override", spec)
+            )

@@ -65,6 +65,8 @@ class Trials:
     def __init__(self, search: Search) -> None:
         self._provider, self._rejected = search.provider, set(search.rejected)
         self._finders = [search.provider.finder]
+        # After `remedies`: the changes that end the first conflict, the best first.
+        self.edits: list[tuple[str, str]] = []
 
     def _run(self, variant: Variant, anchor: tuple[str, Version] | None = None) -> _Outcome:
         """Return a variant's solution or its conflict, or None if that cannot be found out quickly."""
@@ -112,6 +114,7 @@ class Trials:
             best, outcome = self._best(found, whole)
             if not changes:
                 alternatives = [change.text for change in found if change is not best][:_ALTERNATIVES]
+                self.edits = list(dict.fromkeys(change.edit for change in (best, *found) if change.edit))
             changes[best.text] = format_list(conflict.clashes)
             if not isinstance(outcome, Conflict):
                 return changes, alternatives, outcome is not None
@@ -169,4 +172,4 @@ class Trials:
         if project in conflict.clashes:
             size = min(size, Size.CLASHING_PROJECT)
         new = Line(line.request, str(requirement))
-        return Change(size, text, lambda other: other.replacing(line, new.spec), new)
+        return Change(size, text, lambda other: other.replacing(line, new.spec), new, ("line", new.spec))

@@ -90,4 +90,6 @@ def _conflict_error(search: Search) -> ConflictError:
         "\n".join(hint) or "Loosen one of these, or change `python`, `target.glibc` or `as_of`.",
         findings=conflict.findings,
         changes=list(changes),
+        edits=trials.edits,
+        projects=list(conflict.clashes),
     )

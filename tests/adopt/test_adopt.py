@@ -1,0 +1,256 @@
+"""`adopt` turns small repositories of each kind into the right recipe and a fresh lock."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import tfrecipe
+
+SESSION = "import tensorflow as tf\ntf.Session()\n"
+COMPILED = "cp{0}-cp{0}m-manylinux1_x86_64"
+
+
+@pytest.fixture(autouse=True)
+def _registries(pypi, conda):
+    for python in ("2.7.15", "3.6.15", "3.7.12", "3.8.20", "3.9.20"):
+        conda.package("python", python)
+    for version, day in (("1.12.0", "2018-11-06"), ("1.14.0", "2019-06-19"), ("1.15.0", "2019-10-16")):
+        pypi.wheel("tensorflow", version, ["numpy>=1.16"], uploaded=day)
+    for project in ("tensorflow", "tensorflow_cpu"):
+        pypi.wheel(project, "2.4.0", ["numpy"], uploaded="2020-12-14")
+    pypi.wheel("numpy", "1.15.4", uploaded="2017-01-01", python="<3.10")
+    pypi.wheel("numpy", "1.16.0", uploaded="2017-06-01", python="<3.10")
+    pypi.wheel("numpy", "1.19.5", uploaded="2020-06-01", python="<3.10")
+    pypi.wheel("tqdm", "4.1", uploaded="2018-01-01")
+    pypi.wheel("tqdm", "4.9", uploaded="2020-06-01")
+
+
+def commit(lab, day, files, author="A"):
+    for name, text in files.items():
+        lab.write(name, text)
+    identity = ["-c", f"user.name={author}", "-c", "user.email=a@example.org"]
+    for words in (
+        ["init", "-q"],
+        ["add", "-A"],
+        [*identity, "commit", "-qm", "work", f"--date={day}T12:00:00"],
+    ):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+
+
+class Adopted:
+    def __init__(self, lab, *words):
+        self.result = lab.cli("adopt", "--name", "demo", "--json", *(words or ("--gpu", "none"))).json
+        lab.cli("lock", "demo", "--check")
+        self.text = (lab.folder / "recipes/demo.toml").read_text()
+        self.recipe = tomllib.loads(self.text)
+        nodes = tomllib.loads(lab.lock_text())["components"]
+        files = [
+            f
+            for name, node in nodes.items()
+            if "@" not in name
+            for f in node.get("source", {}).get("files", ())
+        ]
+        self.pypi = {file["project"]: file["version"] for file in files if "project" in file}
+        self.python = self.recipe["components"]["python"]["version"]
+
+    def places(self, kind):
+        return {d["subject"]: d["where"] for d in self.result["decisions"] if d["kind"] == kind}
+
+
+def test_the_date_of_the_code_chooses_and_a_later_readme_does_not_move_it(lab):
+    commit(lab, "2019-07-01", {"requirements.txt": "tensorflow>=1.11\ntqdm", "train.py": SESSION})
+    commit(lab, "2024-01-01", {"README.md": "Archived."})
+    adopted = Adopted(lab)
+    assert adopted.pypi == {"tensorflow": "1.14.0", "numpy": "1.16.0", "tqdm": "4.1"}
+    assert adopted.result["as_of"] == "2019-07-01"
+    status = subprocess.run(["git", "status", "--porcelain"], capture_output=True, text=True).stdout
+    assert status.split() == ["??", "locks/", "??", "recipes/"]
+
+
+@pytest.mark.parametrize(
+    ("files", "release"),
+    [
+        ({"train.py": SESSION}, "1.15.0"),
+        ({"train.py": "import tensorflow"}, "2.4.0"),
+        ({"train.py": SESSION, "README.md": "Tested with TensorFlow 1.12."}, "1.12.0"),
+        (
+            {"train.py": SESSION, "README.md": "TensorFlow 1.12", "requirements.txt": "tensorflow-gpu==1.14"},
+            "1.14.0",
+        ),
+        ({"train.py": SESSION, "requirements.txt": "tensorflow==2.4.0"}, "2.4.0"),
+        (
+            {"train.py": "", "requirements.txt": "tqdm", "Dockerfile": "FROM tensorflow/tensorflow:1.12.0"},
+            "1.12.0",
+        ),
+        ({"train.py": "", "requirements.txt": "tensorflow==1.14.0rc1"}, "1.14.0"),
+    ],
+)
+def test_pins_come_before_the_era_and_that_before_the_date(lab, files, release):
+    commit(lab, "2021-01-01", files)
+    assert Adopted(lab).result["stack"]["tensorflow"] == release
+
+
+def test_a_bots_bump_gives_way_to_the_code(lab):
+    commit(lab, "2019-07-01", {"requirements.txt": "tensorflow==1.14.0", "train.py": SESSION})
+    commit(lab, "2021-01-01", {"requirements.txt": "tensorflow==2.4.0"}, "dependabot[bot]")
+    adopted = Adopted(lab)
+    assert adopted.pypi["tensorflow"] == "1.14.0"
+    assert adopted.places("omitted")["tensorflow==2.4.0"] == "requirements.txt:1"
+
+
+def test_python_2_syntax_chooses_python_2(lab):
+    commit(lab, "2019-01-01", {"train.py": f"{SESSION}print 'done'\n"})
+    assert Adopted(lab).python == "2.7"
+
+
+def test_python_suits_the_pinned_wheels(lab, pypi):
+    pypi.wheel("scipy", "1.0.0", tag=COMPILED.format(36), uploaded="2017-10-01")
+    pypi.wheel("scipy", "1.3.0", tag=COMPILED.format(37), uploaded="2019-05-01")
+    commit(lab, "2019-12-01", {"requirements.txt": "scipy==1.0.0", "train.py": SESSION})
+    adopted = Adopted(lab)
+    assert (adopted.python, adopted.pypi["scipy"]) == ("3.6", "1.0.0")
+
+
+def test_contradicting_pins_move_least_and_spare_tensorflow(lab):
+    commit(lab, "2021-01-01", {"requirements.txt": "tensorflow==1.14.0\nnumpy==1.15.4\ntqdm==4.1"})
+    adopted = Adopted(lab)
+    assert adopted.pypi == {"tensorflow": "1.14.0", "numpy": "1.16.0", "tqdm": "4.1"}
+    assert adopted.places("changed") == {"numpy==1.15.4 to numpy==1.16.0": "requirements.txt:2"}
+    assert "requirements.txt:2" in adopted.text
+
+
+def test_a_freeze_loses_the_machines_own_packages(lab, pypi):
+    for number in range(30):
+        pypi.wheel(f"lib{number}", "1.0", uploaded="2019-01-01")
+    own = ["python-apt==1.6", "pkg-resources==0.0.0", "pywin32==227", "private-tool==1.0", "-e /home/me/tool"]
+    lines = [*own, "tqdm @ file:///tmp/build/tqdm", *(f"lib{number}==1.0" for number in range(30))]
+    commit(lab, "2019-07-01", {"requirements.txt": "\n".join(lines), "train.py": "import tqdm"})
+    adopted = Adopted(lab)
+    assert adopted.pypi.keys() == {"tqdm", *(f"lib{number}" for number in range(30))}
+    assert set(adopted.places("omitted").values()) >= {f"requirements.txt:{line}" for line in range(1, 6)}
+
+
+def test_conda_packages_stay_or_move_to_pypi(lab, conda):
+    conda.package("ffmpeg", "4.2")
+    conda.package("tqdm", "4.9", ["python"])
+    lines = [
+        "python=3.7",
+        "ffmpeg",
+        "tqdm=4.1=py37_0",
+        "tensorflow-gpu=1.14",
+        "cudatoolkit=10.0",
+        "vs2015_runtime=14",
+    ]
+    commit(
+        lab, "2019-07-01", {"environment.yml": "dependencies:\n" + "".join(f"- {line}\n" for line in lines)}
+    )
+    adopted = Adopted(lab)
+    assert adopted.recipe["components"]["tools"] == {"conda": ["ffmpeg"]}
+    assert (adopted.python, adopted.pypi["tqdm"], adopted.pypi["tensorflow"]) == ("3.7", "4.1", "1.14.0")
+    assert adopted.places("omitted")["vs2015_runtime==14.*"] == "environment.yml:7"
+
+
+def test_a_package_is_editable_and_its_setup_is_not_run(lab, pypi):
+    for tool in ("setuptools", "wheel"):
+        pypi.wheel(tool, "50.0", uploaded="2018-01-01")
+    setup = (
+        f"open({str(lab.folder / 'ran')!r}, 'w')\nraise SystemExit(1)\n"
+        "setup(name='paper', packages=['paper'], install_requires=open('requirements.txt').readlines())"
+    )
+    commit(
+        lab, "2019-07-01", {"setup.py": setup, "requirements.txt": "tensorflow-gpu==1.14.0\nnumpy==1.15.4"}
+    )
+    adopted = Adopted(lab)
+    assert adopted.recipe["components"]["repository"]["editable"] is True
+    assert adopted.recipe["pypi"] == {"overrides": ["numpy==1.16.0"], "exclude": ["tensorflow-gpu"]}
+    assert not (lab.folder / "ran").exists()
+
+
+def test_undeclared_imports_are_added_and_the_test_proves_them(lab, pypi):
+    pypi.wheel("pyyaml", "5.1", files={"yaml.py": ""})
+    pypi.wheel("utils", "1.0")
+    lab.write("train.py", "import yaml, tqdm, utils, nowhere\n")
+    adopted = Adopted(lab)
+    assert adopted.pypi == {"pyyaml": "5.1", "tqdm": "4.9"}
+    assert adopted.places("omitted").keys() >= {"import utils", "import nowhere"}
+    assert "tensorflow" not in adopted.result["stack"]
+
+    def run_test():
+        variables = os.environ | {"PYTHONPATH": "site", "PATH": f"{os.path.dirname(sys.executable)}:/bin"}
+        return subprocess.run(["bash", "-c", adopted.recipe["tests"][0]["run"]], env=variables).returncode
+
+    lab.write("site/yaml.py", "")
+    lab.write("site/tqdm.py", "raise ImportError")
+    assert run_test() == 1
+    lab.write("site/tqdm.py", "")
+    assert run_test() == 0
+
+
+def test_an_import_for_another_tensorflow_is_left_out(lab, pypi):
+    pypi.wheel("tensorflow_addons", "0.6.0", uploaded="2019-01-01")
+    commit(
+        lab, "2019-07-01", {"requirements.txt": "tensorflow==1.14.0", "new.py": "import tensorflow_addons"}
+    )
+    assert "tensorflow-addons" not in Adopted(lab).pypi
+
+
+def test_a_guess_needs_a_wheel_and_is_not_run(lab, pypi):
+    pypi.wheel("rare", "1.0")
+    pypi.sdist("simulator", "1.0")
+    lab.write("requirements.txt", "tqdm")
+    lab.write("train.py", "import rare, simulator, tqdm")
+    adopted = Adopted(lab)
+    assert adopted.pypi.keys() == {"rare", "tqdm"}
+    assert "rare" not in adopted.recipe["tests"][0]["run"]
+
+
+def test_without_git_the_pins_or_the_flag_give_the_date(lab):
+    lab.write("requirements.txt", "tensorflow==1.14.0\ntqdm")
+    assert Adopted(lab).pypi["tqdm"] == "4.1"
+    (lab.folder / "locks/demo.lock").write_text("damaged")
+    assert Adopted(lab, "--gpu", "none", "--force", "--as-of", "2020-07-01").pypi["tqdm"] == "4.9"
+
+
+def test_a_card_gets_cuda_or_its_route(lab, pypi, conda):
+    pypi.wheel("tensorflow_gpu", "1.14.0", uploaded="2019-06-19")
+    conda.package("cudatoolkit", "10.0.130")
+    conda.package("cudnn", "7.6.5.32", ["cudatoolkit 10.0.*"])
+    commit(lab, "2019-07-01", {"train.py": SESSION})
+    adopted = Adopted(lab, "--gpu", "V100")
+    assert (adopted.pypi["tensorflow-gpu"], adopted.result["stack"]["cuda"]) == ("1.14.0", "10.0.130")
+    assert [test.get("gpu") for test in adopted.recipe["tests"]] == [None, True]
+    adopted = Adopted(lab, "--gpu", "RTX 5090", "--force")
+    assert adopted.pypi["tensorflow"] == "1.14.0"
+    assert "TensorFlow 1.14.0 to the route cpu" in adopted.places("changed")
+
+
+def test_a_files_text_stays_a_comment(lab):
+    lab.write("requirements.txt", "tqdm")
+    lab.write('a\n[waive]\nx = "y"\n.py', "import nowhere")
+    assert "waive" not in Adopted(lab).recipe
+
+
+def test_the_python_api_adopts_another_folder(lab):
+    lab.write("My Paper/demo.ipynb", json.dumps({"cells": [{"cell_type": "code", "source": "import tqdm"}]}))
+    result = tfrecipe.adopt("My Paper", gpu="none", as_of="2019-01-01")
+    assert (result.recipe, result.lock) == (
+        lab.folder / "recipes/my-paper.toml",
+        lab.folder / "locks/my-paper.lock",
+    )
+    assert tfrecipe.load("my-paper").components["libs"].pypi == ("tqdm",)
+
+
+def test_bad_input_is_refused_and_nothing_is_lost(lab):
+    lab.cli("adopt", code=2, error="bad-repository")
+    lab.cli("adopt", "missing", code=2, error="bad-repository")
+    lab.write("Pipfile", "[packages")
+    lab.cli("adopt", code=2, error="bad-repository")
+    lab.cli("adopt", "--as-of", "spring", code=2, error="usage")
+    lab.cli("adopt", "--gpu", "no such card", code=2, error="no-card")
+    lab.recipe("# mine")
+    lab.cli("adopt", "--name", "demo", code=2, error="exists")
+    assert (lab.folder / "recipes/demo.toml").read_text() == "# mine"
