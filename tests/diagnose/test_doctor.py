@@ -9,7 +9,7 @@ from tfrecipe import machine
 from tfrecipe.api.host_warnings import warn_if_host_cannot_run
 from tfrecipe.catalog.loader import load_catalog
 from tfrecipe.cli.progress import LineReporter
-from tfrecipe.diagnose.host.compatibility import platform_findings
+from tfrecipe.diagnose.host.checks import platform_findings
 from tfrecipe.diagnose.host.probe import Cpu
 from tfrecipe.lockfile.io import read_lock
 

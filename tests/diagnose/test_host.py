@@ -12,7 +12,7 @@ import pytest
 from tests.support.binaries import library
 from tfrecipe.catalog.loader import load_catalog
 from tfrecipe.diagnose.host import resources, userns
-from tfrecipe.diagnose.host.compatibility import driver_findings, shadow_findings
+from tfrecipe.diagnose.host.checks import driver_findings, shadow_findings
 from tfrecipe.diagnose.host.disks import probe_disk
 from tfrecipe.diagnose.host.ld_so import Loader
 from tfrecipe.diagnose.host.nvidia import Gpu, probe_nvidia

@@ -13,7 +13,7 @@ from tfrecipe.catalog.loader import Catalog, load_catalog
 from tfrecipe.catalog.model import REFUSE, WARN
 from tfrecipe.catalog.rules import Finding, verdict_of
 from tfrecipe.config import Settings, load_settings
-from tfrecipe.diagnose.host import compatibility, resources
+from tfrecipe.diagnose.host import checks, resources
 from tfrecipe.diagnose.host.probe import Host, probe
 from tfrecipe.errors import MachineError
 from tfrecipe.lockfile.model import Lock
@@ -65,8 +65,8 @@ def doctor(
             for finding in resources.disk_findings(host.store, _TYPICAL_STACK)
         ]
         run = [
-            *compatibility.driver_findings(host.nvidia, host.libraries),
-            *compatibility.shadow_findings(host.libraries),
+            *checks.driver_findings(host.nvidia, host.libraries),
+            *checks.shadow_findings(host.libraries),
         ]
     else:
         loaded = load(recipe)
@@ -76,7 +76,7 @@ def doctor(
             host = probe(context.settings, catalog)
             build, run = _lock_findings(lock, host, catalog, context)
     if purpose == RUN:
-        run = [attrs.evolve(f, level=REFUSE) if f.rule == compatibility.NO_GPU else f for f in run]
+        run = [attrs.evolve(f, level=REFUSE) if f.rule == checks.NO_GPU else f for f in run]
     scoped = {scope: found for scope, found in ((BUILD, build), (RUN, run)) if purpose in (None, scope)}
     findings = [
         HostFinding(
@@ -98,7 +98,7 @@ def _lock_findings(
 ) -> tuple[list[Finding], list[Finding]]:
     """Return the findings that affect building the lock on this host, and those that affect running it."""
     # Tools that a build runs, and the tests after it, need the same glibc and processor as the result.
-    platform = list(compatibility.platform_findings(lock, host.glibc, host.cpu, catalog))
+    platform = list(checks.platform_findings(lock, host.glibc, host.cpu, catalog))
     build = [*_directory_findings(host), *platform]
     if any(node.build for node in lock.components.values()):
         build += _sandbox_findings(host, context.settings, lock)
@@ -109,9 +109,9 @@ def _lock_findings(
             build.append(
                 Finding(rule=error.code, level=REFUSE, components=(), message=error.message, fix=error.hint)
             )
-    run = [*platform, *compatibility.lock_findings(lock, host.nvidia, catalog)]
-    if compatibility.is_for_gpu(lock):
-        run += compatibility.driver_findings(host.nvidia, host.libraries)
+    run = [*platform, *checks.lock_findings(lock, host.nvidia, catalog)]
+    if checks.is_for_gpu(lock):
+        run += checks.driver_findings(host.nvidia, host.libraries)
     return _drop_waived(build, lock), _drop_waived(run, lock)
 
 

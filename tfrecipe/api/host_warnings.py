@@ -6,7 +6,7 @@ from pathlib import Path
 from tfrecipe.catalog.loader import catalog_of
 from tfrecipe.catalog.model import REFUSE
 from tfrecipe.diagnose.binary.missing_libraries import unprovided_libraries
-from tfrecipe.diagnose.host.compatibility import driver_findings, is_for_gpu, lock_findings
+from tfrecipe.diagnose.host.checks import driver_findings, is_for_gpu, lock_findings
 from tfrecipe.diagnose.host.ld_so import Loader
 from tfrecipe.diagnose.host.nvidia import probe_nvidia
 from tfrecipe.environment.activation import Activation

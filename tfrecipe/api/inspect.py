@@ -13,9 +13,9 @@ from tfrecipe.catalog.model import REFUSE
 from tfrecipe.catalog.rules import Finding
 from tfrecipe.catalog.stack import Stack
 from tfrecipe.config import load_settings
-from tfrecipe.diagnose.binary import compatibility
+from tfrecipe.diagnose.binary import checks
 from tfrecipe.diagnose.binary.wheel import Inspection, inspect_file
-from tfrecipe.diagnose.host.compatibility import card_findings, driver_findings
+from tfrecipe.diagnose.host.checks import card_findings, driver_findings
 from tfrecipe.diagnose.host.ld_so import Loader
 from tfrecipe.diagnose.host.nvidia import probe_nvidia
 from tfrecipe.errors import InputError
@@ -51,20 +51,20 @@ def inspect_wheel(
     versions = {role: version for role, version in (("cuda", wheel.cuda), ("cudnn", wheel.cudnn)) if version}
     driver = None
     if lock:
-        findings += compatibility.recipe_findings(wheel, lock, name)
+        findings += checks.recipe_findings(wheel, lock, name)
         driver = stack_of(lock, catalog).versions.get("driver")
     if host:
         machine.require_linux()
         nvidia, loader = probe_nvidia(catalog, min(settings.timeout, 20)), Loader(os.environ)
         cards, driver = cards or nvidia.cards, nvidia.driver
-        findings += [] if lock else compatibility.loader_findings(wheel, loader)
-        findings += compatibility.system_findings(wheel, machine.base_system()["glibc"], "this host")
+        findings += [] if lock else checks.loader_findings(wheel, loader)
+        findings += checks.system_findings(wheel, machine.base_system()["glibc"], "this host")
         findings += driver_findings(nvidia, loader.nvidia_copies()) if wheel.cuda_build else []
     elif lock:
-        findings += compatibility.system_findings(wheel, lock.target.glibc, f"the target of {name}")
+        findings += checks.system_findings(wheel, lock.target.glibc, f"the target of {name}")
     if lock and not cards:
         cards = target_cards(lock.target.gpus, lock.target.compute_capabilities, catalog)
-    findings += compatibility.code_findings(wheel, cards)
+    findings += checks.code_findings(wheel, cards)
     if wheel.cuda_build:
         findings += card_findings(
             Stack(versions=versions), driver, cards, catalog, lock.waive if lock else ()

@@ -12,7 +12,7 @@ from tfrecipe.build.plan import Plan
 from tfrecipe.environment import test_runner
 from tfrecipe.environment.activation import activation_of
 from tfrecipe.environment.assemble import Assembly
-from tfrecipe.environment.clashes import warn_of_clashes
+from tfrecipe.environment.clash_warnings import warn_of_clashes
 from tfrecipe.environment.conda_scripts import package_variables
 from tfrecipe.environment.generations import Generation, Generations, lock_hash
 from tfrecipe.environment.user_paths import with_absolute_folders

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import attrs
 
-from tfrecipe.environment.exports import integrations, lockfiles, modulefiles, oci, sbom
+from tfrecipe.environment.exports import modulefiles, oci, package_lists, sbom, tool_settings
 from tfrecipe.environment.exports.base import ExportContext, ExportOptions
 from tfrecipe.errors import InputError
 from tfrecipe.user_files import rewrite
@@ -25,16 +25,16 @@ class Format:
 FORMATS = {
     "lmod": Format(modulefiles.lmod, "a Lua modulefile for Lmod"),
     "tcl": Format(modulefiles.tcl, "a Tcl modulefile for Environment Modules"),
-    "jupyter": Format(integrations.jupyter, "a Jupyter kernel; the output is its folder", "kernel.json"),
-    "r": Format(integrations.rprofile, "lines for .Rprofile or Rprofile.site"),
-    "rstudio-desktop": Format(integrations.rstudio_desktop, "a desktop entry that starts RStudio"),
-    "rstudio-server": Format(integrations.rstudio_server, "a line for rserver.conf"),
-    "profile.d": Format(integrations.profile, "a script for /etc/profile.d or ~/.profile"),
-    "ld.so.conf.d": Format(integrations.loader, "a file for /etc/ld.so.conf.d"),
+    "jupyter": Format(tool_settings.jupyter, "a Jupyter kernel; the output is its folder", "kernel.json"),
+    "r": Format(tool_settings.rprofile, "lines for .Rprofile or Rprofile.site"),
+    "rstudio-desktop": Format(tool_settings.rstudio_desktop, "a desktop entry that starts RStudio"),
+    "rstudio-server": Format(tool_settings.rstudio_server, "a line for rserver.conf"),
+    "profile.d": Format(tool_settings.profile, "a script for /etc/profile.d or ~/.profile"),
+    "ld.so.conf.d": Format(tool_settings.loader, "a file for /etc/ld.so.conf.d"),
     "oci": Format(oci.write_image, "an OCI image: a folder, or a file named *.tar"),
-    "pylock": Format(lockfiles.pylock, "the PyPI packages, as a pylock.toml"),
-    "requirements": Format(lockfiles.requirements, "the PyPI packages, as requirements with hashes"),
-    "conda": Format(lockfiles.conda, "the conda packages, as an explicit list"),
+    "pylock": Format(package_lists.pylock, "the PyPI packages, as a pylock.toml"),
+    "requirements": Format(package_lists.requirements, "the PyPI packages, as requirements with hashes"),
+    "conda": Format(package_lists.conda, "the conda packages, as an explicit list"),
     "cyclonedx": Format(sbom.cyclonedx, "a software bill of materials, in CycloneDX 1.6"),
 }
 
