@@ -76,6 +76,7 @@ def test_the_date_of_the_code_chooses_and_a_later_readme_does_not_move_it(lab):
     [
         ({"train.py": SESSION}, "1.15.0"),
         ({"train.py": "import tensorflow"}, "2.4.0"),
+        ({"old.py": SESSION, "environment.yml": "dependencies: [python=3.8, tensorflow]"}, "2.4.0"),
         ({"train.py": SESSION, "README.md": "Tested with TensorFlow 1.12."}, "1.12.0"),
         (
             {"train.py": SESSION, "README.md": "TensorFlow 1.12", "requirements.txt": "tensorflow-gpu==1.14"},

@@ -78,6 +78,7 @@ SAMPLES = {
 SAVED = {
     "plain": str.encode,
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "no-break-spaces": lambda text: text.replace(" ", "\xa0").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
 }
 

@@ -18,6 +18,7 @@ from tfrecipe.adoption.python_choice import applies
 from tfrecipe.adoption.recipe_text import recipe_text
 from tfrecipe.catalog.loader import Catalog
 from tfrecipe.catalog.rules import Finding
+from tfrecipe.catalog.version_ranges import within
 from tfrecipe.errors import ConflictError
 from tfrecipe.lockfile.model import Lock
 from tfrecipe.lockfile.node_names import is_build_tools
@@ -29,6 +30,8 @@ from tfrecipe.resolve.validation import warnings_of
 from tfrecipe.sources.base import PinOptions
 
 _MOST_ROUNDS = 60
+# conda-forge's builds of these link extensions with --sysroot=/, where conda-forge's own gcc finds no libc.
+_LINKS_WITH_HOST = "<=3.8"
 _DATE_STEP = timedelta(days=91)
 
 
@@ -59,7 +62,9 @@ class Locker:
         self._reconcile_package(lock)
         if self.text != before:
             lock = self._relaxed(lock)
-        if compiled := _compiled(lock):
+        if (compiled := _compiled(lock)) and within(self.draft.python, _LINKS_WITH_HOST):
+            self.draft.decisions.add("inferred", "the host's gcc", f"{', '.join(compiled)} must be compiled")
+        elif compiled:
             self.draft.needs_compiler = True
             self.draft.decisions.add("inferred", "a compiler", f"{', '.join(compiled)} must be compiled")
             lock = self._relaxed(lock)

@@ -31,7 +31,7 @@ class Repository:
         """Read a file as UTF-8 or UTF-16. Old comments are often in neither, so bad bytes are replaced."""
         if name not in self._texts:
             data = read_bytes(self.root / name, "bad-repository", limits.LOCK_BYTES)
-            text = data.decode(json.detect_encoding(data), "replace").lstrip("\ufeff")
+            text = data.decode(json.detect_encoding(data), "replace").lstrip("\ufeff").replace("\xa0", " ")
             self._texts[name] = re.sub(r"\r+\n?", "\n", text)
         return self._texts[name]
 

@@ -40,14 +40,14 @@ def choose_release(
         choice.by_era(signs)
     for dependency in declared:
         choice.by_bounds(dependency)
-    if not evidence.bumped_by_bot:
-        choice.by_era(signs)
     for python in (d for d in evidence.dependencies if d.name == "python"):
         choice.by_python(python)
-    if evidence.python_2:
-        choice.by_python(Dependency(name="python", bounds="<3", where=evidence.python_2))
     for cuda in (d for d in evidence.dependencies if d.name == "cudatoolkit" and d.pin):
         choice.by_cuda(cuda)
+    if not evidence.bumped_by_bot:
+        choice.by_era(signs)
+    if evidence.python_2:
+        choice.by_python(Dependency(name="python", bounds="<3", where=evidence.python_2))
     if not any(dependency.pin for dependency in declared):
         named = [d for d in evidence.elsewhere if d.name in facts().tensorflow_projects and d.bounds]
         choice.by_mention(named[:1])
