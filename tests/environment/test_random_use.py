@@ -122,6 +122,10 @@ class Model:
             del self.jobs[job := self.chance.choice(list(self.jobs))]
             job.communicate()
 
+    def stop_all(self):
+        while self.jobs:
+            self.stop()
+
     def rollback(self):
         earlier = max((number for number in self.kept if number < self.current), default=None)
         self.lab.cli("rollback", code=0 if earlier else 2)
@@ -158,8 +162,8 @@ def test_any_sequence_leaves_each_environment_as_if_new_and_each_job_running(lab
     chance = random.Random(seed)
     weights = {"edit": 1, "realize": 1, "edit_and_realize": 4, "run": 2, "stop": 2, "rollback": 2, "gc": 4}
     steps = ["realize", *chance.choices(list(weights), list(weights.values()), k=STEPS)]
-    # Every seed ends with a job in a generation that `gc` would otherwise take.
-    steps += ["run", "realize_something_new", "gc_all"]
+    # Every seed ends with a job in a generation that `gc` must spare, and must take once the job has ended.
+    steps += ["run", "realize_something_new", "gc_all", "stop_all", "gc_all"]
     with ExitStack() as stack:
         model = Model(lab, server, chance, monkeypatch, stack)
         for at, step in enumerate(steps):
