@@ -31,7 +31,7 @@ from tfrecipe.sources.base import PinOptions
 
 _MOST_ROUNDS = 60
 # conda-forge's builds of these link extensions with --sysroot=/, where conda-forge's own gcc finds no libc.
-_LINKS_WITH_HOST = "<=3.8"
+_LINKS_WITH_HOST = "<=3.7"
 _DATE_STEP = timedelta(days=91)
 
 
