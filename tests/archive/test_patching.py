@@ -66,7 +66,8 @@ def test_all_that_git_writes_applies(tmp_path, command):
     git(new, "commit", "-m", "two")
     patch = git(new, *command)
     apply_patch(old, patch, "all.patch")
-    assert tree_hash(old) == tree_hash(new, lambda name: name == ".git")
+    shutil.rmtree(new / ".git")
+    assert tree_hash(old) == tree_hash(new)
     assert not (old / "sub").exists()
     with pytest.raises(BuildError, match="already applied"):
         apply_patch(old, patch, "all.patch")

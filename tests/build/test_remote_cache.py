@@ -63,7 +63,7 @@ def record(outcome):
 @pytest.mark.parametrize(
     "version",
     [
-        pytest.param("4.0", marks=pytest.mark.services),
+        pytest.param("4.0", marks=pytest.mark.heavy),
         pytest.param("6.5", marks=pytest.mark.heavy),
         pytest.param("7", marks=pytest.mark.heavy),
     ],

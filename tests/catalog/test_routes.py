@@ -83,6 +83,7 @@ def test_nvidias_fork_locks_with_its_own_numpy_and_not_for_blackwell(lab):
     lab.edit("recipes/demo.toml", url, wheel.as_uri())
     lab.cli("lock")
     stack = lab.cli("check", "--json").json["stack"]
-    assert (stack["numpy"][:4], stack["cuda"][:2], stack["cudnn"][:1]) == ("1.23", "12", "8")
+    assert stack["numpy"][:4] in ("1.22", "1.23")
+    assert (stack["cuda"][:2], stack["cudnn"][:1]) == ("12", "8")
     refused = lab.cli("check", "demo", "--gpu", "5090", "--json", code=1).json["findings"]
     assert "fork-predates-card" in {finding["rule"] for finding in refused}

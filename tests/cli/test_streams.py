@@ -23,6 +23,7 @@ LOST = 6
 # For each command: its arguments, its status, and its status when stdout is full.
 RUNS = {
     "init": ("tensorflow=1.8 --gpu K80 --name new --force", 0, 0),
+    "adopt": ("absent", 2, 2),
     "set": ("edited bazel=0.19.2", 0, 0),
     "add": ("edited --conda make", 0, 0),
     "remove": ("edited absent", 2, 2),

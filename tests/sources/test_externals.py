@@ -306,7 +306,7 @@ def test_bazels_downloads_are_listed_beside_a_missing_toolchain(project, lab, se
         assert all(words in error["message"] for words in (A, B, "externals.lib.urls"))
 
 
-@pytest.mark.services
+@pytest.mark.heavy
 def test_a_real_bazel_builds_from_every_form_here_and_from_a_bundle(project, lab, server, tmp_path):
     exports = 'exports_files(["word"])'
     project.calls += [

@@ -93,10 +93,11 @@ def stack_of_nodes(
             subjects, more = package_terms(file.project, file.version)
             versions |= subjects
             traits |= more
-    if WHEEL in traits:
-        traits.discard(CPU_ONLY)
     builds = [node for node in nodes.values() if node.build]
     compiles = any(need in nodes and nodes[need].role == "cuda" for node in builds for need in node.needs)
+    # A stack that compiles CUDA code names its cards for that build, and may want only TensorFlow's headers.
+    if WHEEL in traits or compiles:
+        traits.discard(CPU_ONLY)
     if compiles or OFFICIAL not in traits:
         traits.add(COMPILES)
     return Stack(
