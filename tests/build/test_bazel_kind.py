@@ -45,7 +45,7 @@ FILES = 'exports_files(["word"])'
 FIX = "--- a/word\n+++ b/word\n@@ -1 +1 @@\n-broken\n+mended\n"
 
 
-@pytest.mark.services
+@pytest.mark.heavy
 def test_bazels_downloads_come_through_the_store_at_every_level_and_can_be_patched(lab, server):
     def declared(name, data, answer=None, hashed=True):
         url = server.serve(f"/{name}.tar.gz", answer or data)
