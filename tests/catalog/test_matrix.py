@@ -106,6 +106,13 @@ def test_a_project_of_which_no_release_worked_is_warned_of():
     assert verdict([*runs, run("2.1.0", python="3.9")], keras="2.1") == "ok"
 
 
+def test_where_no_release_worked_one_warning_advises_another_tensorflow():
+    rules = Matrix([run("2.6.0", "use keras"), run("2.7.0", "use keras")]).rules()
+    catalog = Catalog([CatalogFile(format=1, rule=tuple(rules))])
+    (finding,) = check_rules(Stack(versions={"tensorflow": "2.6.0", "keras": "2.7.0"}), catalog)
+    assert finding.fix.startswith("Choose a TensorFlow")
+
+
 def test_the_choice_is_the_release_of_tensorflows_time_and_not_the_newest_that_worked():
     runs = [attrs.evolve(run("2.6.0"), chosen=True), run("2.9.0")]
     assert Matrix(runs).choice("2.6.5", "keras") == "2.6.0"

@@ -104,8 +104,12 @@ class Matrix:
             if project == "tensorflow":
                 continue
             bounds = {needs: run for cell in cells for needs, run in cell.bounds()}
-            yield from (_rule(needs, run, cells) for needs, run in bounds.items())
-            if not any(cell.working for cell in cells):
+            rules = [_rule(needs, run, cells) for needs, run in bounds.items()]
+            if any(cell.working for cell in cells):
+                yield from rules
+            else:
+                # A warning for each series would repeat this one, and advise a release that fails too.
+                yield from (rule for rule in rules if rule.level == REFUSE)
                 yield _nothing_works(cells[-1].runs, self._until_next_measured(name, project))
         for (name, project), python in {
             (series(t), p): python for t, python, p in sorted(self.empty)
