@@ -55,3 +55,21 @@ def test_an_early_release_of_the_fork_requires_what_upstream_does(lab):
     components = expanded(lab, "1.15.5+nv21.02").expanded.recipe.components
     assert "gast==0.2.2" in components["tensorflow"].requires
     assert "setupnovernormalize" not in components["tensorflow-tools"].pypi
+
+
+@pytest.mark.parametrize(
+    ("compiler", "warned"), [("", {"gcc-not-pinned"}), ('gcc = { host = true, version = "9" }', set())]
+)
+def test_a_gpu_build_of_ones_own_source_is_not_ok_without_a_compiler(lab, compiler, warned):
+    lab.write("src/README", "")
+    lab.recipe(
+        f"""
+        target.gpus = ["A100"]
+        [components]
+        cuda = {{ host = true, version = "12.1" }}
+        tensorflow = {{ version = "1.15.5+nv23.03", path = "../src", needs = ["cuda"], provides = [], build.run = "true" }}
+        {compiler}
+        """
+    )
+    lab.cli("lock")
+    assert rules(lab.cli("check", "--json").json, "warn") == warned

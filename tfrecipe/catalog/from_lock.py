@@ -14,6 +14,7 @@ from tfrecipe.catalog.stack import (
     CPU_ONLY,
     GPU_PROJECT,
     NO_CUDA,
+    NO_GCC,
     NVIDIA_FORK,
     OFFICIAL,
     SOLVED,
@@ -43,6 +44,8 @@ def stack_of(lock: Lock, catalog: Catalog | None = None) -> Stack:
     stack = stack_of_nodes(nodes, lock.target, catalog or load_catalog(), lock.environment.components)
     if missing_libraries(lock, stack):
         stack = attrs.evolve(stack, traits=stack.traits | {NO_CUDA})
+    if {node.role for node in nodes.values()}.isdisjoint({"gcc", "system"}):
+        stack = attrs.evolve(stack, traits=stack.traits | {NO_GCC})
     return stack.with_versions({"python": lock.python.version}) if lock.python else stack
 
 

@@ -20,6 +20,7 @@ CONDA = "conda"  # TensorFlow is a conda package, built against the channel's ow
 CPU_ONLY = "cpu-only"  # TensorFlow is prebuilt, and has no GPU code
 GPU_PROJECT = "tensorflow-gpu"  # TensorFlow comes from the PyPI project of that name
 NO_CUDA = "no-cuda"  # a finished lock lacks CUDA or cuDNN
+NO_GCC = "no-gcc"  # a finished lock has neither a `gcc` nor a `system` image that would hold one
 # A PyPI solve takes these from each TensorFlow release that it considers.
 WHEEL_TRAITS = frozenset({OFFICIAL, WHEEL, CPU_ONLY, GPU_PROJECT})
 # Traits of one card against the code that there is for it.
