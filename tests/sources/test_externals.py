@@ -286,6 +286,16 @@ def test_an_unreachable_commit_is_pending_and_nothing_is_built(project, lab, ser
     assert lab.realize(code=4).json["error"]["code"] == "pending"
 
 
+@pytest.mark.parametrize(("name", "is_typo"), [("rules_docker", False), ("rules_closur", True)])
+def test_a_name_that_the_source_loads_from_is_not_taken_for_a_typo(project, name, is_typo):
+    project.declare("rules_closure")
+    project.declare("rules_dock")
+    project.calls.append('load("@rules_docker//:repositories.bzl", "repositories")')
+    project.lab.write("other/BUILD", "")
+    project.write(f'externals.{name}.path = "../other"')
+    assert ("did you mean" in project.lab.cli("lock").err) == is_typo
+
+
 def test_one_error_names_all_that_cannot_be_had_with_their_fixes(project, server, monkeypatch):
     good, regenerated = tar({"lib-1/word": ""}), tar({"lib-1/word": "again"})
     server.serve("/good.tgz", good)
@@ -310,6 +320,7 @@ def test_one_error_names_all_that_cannot_be_had_with_their_fixes(project, server
     assert (error.code, error.details["missing_externals"]) == ("fetch-failed", ["dead", "twin"])
     assert all(words in error.message for words in (A, B, C, "externals.dead.urls", "externals.later.urls"))
     assert "@good" not in error.message
+    assert error.message.endswith("So far the build needs only @dead @twin.")
     assert len(server.asked_for("/dead.tgz")) == 1
 
     # The catalog's replacement is refused until the recipe has the very line that the error proposes.

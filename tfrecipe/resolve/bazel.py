@@ -83,7 +83,7 @@ def _pin_external(entry: External, previous: ExternalPin | None, state: LockStat
 def _warn_of_near_misses(stated: Externals, found: WorkspaceScan, state: LockState) -> None:
     """Warn of likely typos. An unknown name is no error, since a download may declare it in turn."""
     names = {declaration.name for declaration in found.declared}
-    for name in sorted(stated.keys() - names):
+    for name in sorted(stated.keys() - names - set(found.used)):
         for near in difflib.get_close_matches(name, sorted(names), n=1, cutoff=0.7):
             message = f"the source itself declares no download '{name}'; did you mean '{near}'?"
             state.pinning.context.reporter.warn(message)

@@ -88,6 +88,12 @@ def declarations_below(folder: Path) -> list[Declaration]:
     return [found for file in files for _, call in literal_calls(file) for found in downloads_of(call)]
 
 
+def repositories_used_in(root: Path) -> list[str]:
+    """List the repositories that the labels in a workspace's WORKSPACE and .bzl files point into."""
+    names = (re.findall(rb"@([\w.-]+)//", file.read_bytes()) for file in workspace_files(root))
+    return sorted({name.decode() for found in names for name in found})
+
+
 def workspace_files(root: Path) -> list[Path]:
     """List the top-level WORKSPACE files, and every .bzl file below `root`."""
     files = [(name, entry) for name, entry in walk(root) if entry.is_file(follow_symlinks=False)]

@@ -37,11 +37,13 @@ def missing_error(
     others = [file for file in files if file.content not in asked]
     with without_retries(context) as no_retries:
         later = unreachable_downloads(others, node, no_retries, verify=True)
+    names = sorted({declaration.name for group in asked.values() for declaration in group})
     if later:
         paragraphs += ["Bazel has not asked for these so far, and they cannot be had either:", *later]
+        # Dozens of those can push the ones that stopped the build off the screen.
+        paragraphs.append(f"So far the build needs only {' '.join(f'@{name}' for name in names)}.")
     first = errors[needed[0].content]
     hint = f"{first.hint}\n{HINT}" if first.code == "offline" else HINT
-    names = sorted({declaration.name for group in asked.values() for declaration in group})
     return FetchError(first.code, "\n".join(paragraphs), hint, **{NEEDED: names})
 
 

@@ -13,18 +13,19 @@ from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import LocalFilePin
 from tfrecipe.schema.converter import converter, unstructure
 from tfrecipe.sources.base import Context
-from tfrecipe.sources.bazel.declarations import Declaration, declarations_in
+from tfrecipe.sources.bazel.declarations import Declaration, declarations_in, repositories_used_in
 from tfrecipe.sources.kinds import inputs_of, scratch_copy
 
-_REVISION = 2
+_REVISION = 3
 
 
 @attrs.frozen
 class WorkspaceScan:
-    """Holds a source's declared downloads and, for TensorFlow, the facts read from its checkout."""
+    """Holds a source's declared downloads, the repositories that it uses, and TensorFlow's own facts."""
 
     declared: tuple[Declaration, ...]
     tensorflow: Checkout | None = None
+    used: tuple[str, ...] = ()
 
 
 def uses_bazel(node: Node) -> bool:
@@ -70,7 +71,9 @@ def scan_workspace(name: str, node: Node, context: Context) -> WorkspaceScan:
     with suppress(OSError, ValueError, ExceptionGroup):
         return converter.structure(json.loads(kept.read_bytes()), WorkspaceScan)
     with scratch_copy(name, _without_externals(node), context) as tree:
-        found = WorkspaceScan(tuple(declarations_in(tree)), read_checkout(tree))
+        found = WorkspaceScan(
+            tuple(declarations_in(tree)), read_checkout(tree), tuple(repositories_used_in(tree))
+        )
     write_atomically(
         context.store.folder("cache", "surveys") / kept.name, json.dumps(unstructure(found)).encode()
     )
