@@ -6,6 +6,7 @@ from pathlib import Path
 from tfrecipe.errors import FetchError, MachineError
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.pins import CondaFile
+from tfrecipe.prefix.shipped_bytecode import match_times_to_bytecode
 from tfrecipe.store.store import Store
 
 _DISK_HINT = "Check the store's disk and permissions. It must have `flock`, or else TMPDIR must."
@@ -49,3 +50,4 @@ def install_conda(files: Sequence[CondaFile], destination: Path, seen_at: str, s
             raise FetchError("bad-archive", message, "Choose another version of the package.") from error
     # conda-meta records this store's paths, and would invite `conda install` to change a sealed prefix.
     remove_tree(destination / "conda-meta")
+    match_times_to_bytecode(destination)
