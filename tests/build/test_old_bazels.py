@@ -1,12 +1,13 @@
-"""The `bazel` kind with real releases from 0.17 to 2.0. Bazel is slow to start, so one story covers each."""
+"""Builds with real Bazel releases from 0.17 to 2.0. Bazel is slow to start, so one story covers most."""
 
 import pytest
 
 from tests.support.archives import sha256, tar
 from tests.support.bazels import PROGRAMS, bazel_component
+from tests.support.lab import HOST_PYTHON
 from tfrecipe.versions import numbers
 
-IN_CI = ("0.19.1", "0.26.1", "0.29.0", "2.0.0")
+IN_CI = ("0.19.1", "2.0.0")
 RELEASES = [
     pytest.param(version, marks=pytest.mark.services if version in IN_CI else pytest.mark.heavy)
     for version in PROGRAMS
@@ -36,7 +37,7 @@ FIX = "--- a/hello.c\n+++ b/hello.c\n@@ -2 +2 @@\n-{}\n+{}\n".format(
 PLATFORM = 'platform(name = "own", parents = ["@local_config_platform//:host"])\n'
 # From 0.29 Bazel itself loads these repositories, whose rules are then only the native ones.
 RULES = {
-    "cc": ["cc_binary", "cc_library", "cc_proto_library", "cc_toolchain", "cc_toolchain_suite"],
+    "cc": ["cc_binary", "cc_library", "cc_proto_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"],
     "java": ["java_binary", "java_import", "java_runtime", "java_toolchain"],
     "proto": ["proto_library"],
 }
@@ -125,3 +126,37 @@ def test_a_real_bazel_fetches_fails_and_goes_on_after_a_patch_and_a_flag(lab, se
         "report.txt": "hello\ninner\n" + "a 'b'\n# c\n" * 2 + "rc two\n",
         "stamp.txt": stamp,
     }
+
+
+# As in TensorFlow 1.15, where the library is all of TensorFlow and the tool generates its API.
+SHARED_WITH_A_TOOL = """
+genrule(name = "library", outs = ["library.so"], cmd = "touch $@")
+py_binary(name = "tool", srcs = ["tool.py"], data = [":library"], python_version = "PY2")
+genrule(name = "api", srcs = [":library"], tools = [":tool"], outs = ["api.txt"], cmd = "touch $@")
+"""
+
+
+@pytest.mark.heavy
+@pytest.mark.usefixtures("_sandboxed")
+@pytest.mark.parametrize("version", [version for version in PROGRAMS if numbers(version) >= (0, 25)])
+def test_tensorflow_is_not_built_again_for_a_tool_marked_as_python_2(lab, server, tmp_path, version):
+    for name in ("WORKSPACE", "tool.py"):
+        lab.write(f"src/{name}", "")
+    lab.write("src/BUILD", SHARED_WITH_A_TOOL)
+    lab.write("src/configure.py", "TF_CUDA_PATHS")
+    lab.write("src/configure", "touch .tf_configure.bazelrc")
+    lab.write("src/.bazelrc", "build:opt -c opt\n")
+    externals = "\n".join(rules_externals(server)) if numbers(version) >= (0, 29) else ""
+    lab.recipe(
+        f"""
+        [components]
+        {HOST_PYTHON}
+        {bazel_component(version, tmp_path)}
+        [components.source]
+        path = "../src"
+        {externals}
+        build = {{ kind = "tensorflow", targets = "//:api", outputs = "api.txt" }}
+        """
+    )
+    lab.realize()
+    assert len(list(lab.store.glob("builds/state/*/output/execroot/*/bazel-out/*/*/library.so"))) == 1

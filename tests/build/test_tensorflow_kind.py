@@ -53,6 +53,14 @@ def test_2_17_ends_with_the_wheel_target_and_features_reach_it_as_answers_or_con
     assert "--config=cuda" not in told
 
 
+@pytest.mark.parametrize(("bazel", "passed"), [("0.24.1", False), ("0.26.1", True), ("6.5.0", False)])
+def test_a_bazel_that_would_build_twice_is_held_to_python_3(project, bazel, passed):
+    lab = project()
+    lab.edit("recipes/demo.toml", "6.5.0", bazel)
+    lab.realize()
+    assert ("--python_version=PY3" in lab.cli("log", "source").out.split()) == passed
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -109,6 +109,17 @@ class Bazel:
             words.append(f"--install_base={self.root.seen_at}/{marker.parent.relative_to(self.root.path)}")
         return words
 
+    def python3_flags(self) -> list[str]:
+        """Return the flags that build every Python target as Python 3, whichever version it states."""
+        if not self._has["python_transitions"]:
+            return []
+        return [
+            "--python_version=PY3",
+            "--incompatible_allow_python_version_transitions=false",
+            # Bazel refuses the flag above without this one.
+            "--incompatible_py3_is_default=false",
+        ]
+
     def build(
         self, targets: Sequence[str], flags: Sequence[str], outputs: Sequence[str], then: str = ""
     ) -> None:

@@ -52,6 +52,10 @@ def run(build: TensorflowBuild, shell: Shell) -> None:
     )
     flags += ["--config=cuda"] if "cuda" in toolkit.roots else []
     flags += [*configuration.config_flags(), *override_flags(workspace)]
+    # TensorFlow marks some tools as Python 2 but runs them with the one Python that configure was given.
+    # Bazel would compile all of TensorFlow a second time for them.
+    if workspace.lock.python and numbers(workspace.lock.python.version)[0] == 3:
+        flags += bazel.python3_flags()
     if build.cxx11_abi is not None:
         flags.append(f"--cxxopt=-D_GLIBCXX_USE_CXX11_ABI={int(build.cxx11_abi)}")
     flags += build.flags
