@@ -2,6 +2,7 @@
 
 import zipfile
 
+import attrs
 import pytest
 
 from tests.support import vendor
@@ -10,6 +11,7 @@ from tests.support.configure_scripts import RELEASES, outline
 from tests.support.lab import HOST_PYTHON
 from tests.support.registries import wheel
 from tests.support.server import status
+from tfrecipe.build import preflight
 
 BAZEL = """\
 #!/bin/bash
@@ -51,6 +53,13 @@ def test_2_17_ends_with_the_wheel_target_and_features_reach_it_as_answers_or_con
     told = lab.cli("log", "source").out.split()
     assert {"--config=nogcp", "//tensorflow/tools/pip_package:wheel", "MPI_HOME=$deps/openmpi"} <= set(told)
     assert "--config=cuda" not in told
+
+
+@pytest.mark.parametrize(("settings", "warned"), [("", True), (', targets = "//:a", outputs = "a"', False)])
+def test_a_disk_too_small_for_a_whole_build_is_warned_of(project, monkeypatch, settings, warned):
+    probe = preflight.probe_disk
+    monkeypatch.setattr(preflight, "probe_disk", lambda *a: attrs.evolve(probe(*a), free_bytes=3 * 10**9))
+    assert ("needs about 5" in project(settings).cli("realize", "--dry-run").err) == warned
 
 
 @pytest.mark.parametrize(("bazel", "passed"), [("0.24.1", False), ("0.26.1", True), ("6.5.0", False)])

@@ -10,12 +10,15 @@ from tfrecipe.catalog.rules import Finding
 from tfrecipe.diagnose.host import resources
 from tfrecipe.diagnose.host.disks import probe_disk
 from tfrecipe.errors import MachineError
+from tfrecipe.lockfile.builds import TensorflowBuild
 from tfrecipe.lockfile.pins import CondaPin, PypiPin
 from tfrecipe.sources.base import Context
 from tfrecipe.sources.kinds import inputs_of
 
 # Asking for the quota can take seconds, so it is skipped when there is less than this to unpack.
 _WORTH_A_QUOTA = 50 << 20
+# Bazel's state after the smallest whole build in docs/status.md.
+_TENSORFLOW_BUILD_BYTES = 5 * 10**9
 
 
 def require_resources(plan: Plan, context: Context) -> None:
@@ -54,20 +57,24 @@ def resource_findings(plan: Plan, context: Context) -> Iterator[Finding]:
         for item in (*missing, *(item for node in archives for item in inputs_of(node, context)))
     }
     builds = {step.name: step.node.build for step in steps if step.node.build}
+    settings = context.settings
+    wheels = [build for build in builds.values() if isinstance(build, TensorflowBuild) and not build.targets]
+    written = _TENSORFLOW_BUILD_BYTES * len(wheels)
     demand = resources.ResourceEstimate(
         download=sum(item.size or 0 for item in missing),
         unpack=sum(item.size or 0 for item in unpacked.values()),
         unsized=sum(item.size is None for item in unpacked.values()),
         results=len(steps),
+        build=0 if settings.build_dir else written,
         job_memory={
             name: (build.job_memory_mb or BUILDERS[build.kind].job_memory_mb) << 20
             for name, build in builds.items()
         },
     )
-    settings = context.settings
     yield from resources.disk_findings(probe_disk(settings.home, demand.unpack > _WORTH_A_QUOTA), demand)
     if builds and settings.build_dir:
         yield from resources.disk_findings(
-            probe_disk(settings.build_dir, False), resources.ResourceEstimate(results=len(builds))
+            probe_disk(settings.build_dir, False),
+            resources.ResourceEstimate(results=len(builds), build=written),
         )
     yield from resources.memory_findings(machine.usable_memory(), machine.swap_size(), demand)

@@ -40,6 +40,8 @@ class ResourceEstimate:
     # How many files are in neither total, because their size is not on record.
     unsized: int = 0
     results: int = 0
+    # What builds are known to write. Most builds' output is unknown, and is left out.
+    build: int = 0
     job_memory: dict[str, int] = attrs.Factory(dict)
 
 
@@ -50,13 +52,14 @@ def disk_findings(disk: Disk, estimate: ResourceEstimate) -> Iterator[Finding]:
     """
     if not estimate.results:
         return
-    least, likely = estimate.download + estimate.unpack, estimate.download + _UNPACKED * estimate.unpack
+    least = estimate.download + estimate.unpack
+    likely = estimate.download + _UNPACKED * estimate.unpack + estimate.build
     if disk.room is not None and (disk.room < likely or not disk.room):
         left = "your quota leaves" if disk.room == disk.quota_bytes else "it has"
         certain = disk.room <= least
         need = f"at least {human_size(least)}, and " if certain else ""
         uncounted = [f"{pluralize(estimate.unsized, 'file')} of unknown size"] if estimate.unsized else []
-        uncounted += ["what the builds write"] if estimate.job_memory else []
+        uncounted += ["what the builds write"] if estimate.job_memory and not estimate.build else []
         caveat = f" (a lower bound, without {' and '.join(uncounted)})" if uncounted else ""
         message = (
             f"the work needs {need}about {human_size(likely)} in {disk.path}{caveat}, "
