@@ -54,10 +54,11 @@ def merged_toolkit(workspace: Workspace) -> Toolkit:
             ]
         if role == "nccl" and roots[role] == seen_at:
             _name_licence(need.path, merged / _NCCL_LICENCES[0])
-    _complete(
-        merged,
-        [need.path for role in NVIDIA_ROLES if (need := workspace.need(role)) and roots[role] == seen_at],
-    )
+    parts = [need.path for role in NVIDIA_ROLES if (need := workspace.need(role)) and roots[role] == seen_at]
+    _complete(merged, parts)
+    if parts:
+        gcc = workspace.need("gcc")
+        offer_cxx_runtime(merged / "lib64", [*parts, *([gcc.path] if gcc else [])], Path("/usr"))
     return Toolkit(roots, versions, library_path)
 
 
@@ -100,6 +101,26 @@ def _complete(merged: Path, components: list[Path]) -> None:
     moved, expected = merged / "include/crt/math_functions.hpp", merged / "include/math_functions.hpp"
     if moved.is_file() and not os.path.lexists(expected):
         share_file(moved, expected)
+
+
+def offer_cxx_runtime(folder: Path, components: list[Path], system: Path) -> None:
+    """Put the components' newest libstdc++ in a folder of the library path, unless the system's is as new.
+
+    The build imports TensorFlow, which loads the first libstdc++ that it finds, and then NCCL. conda-forge's
+    NCCL may need a later one than the system has.
+    """
+    pattern = "libstdc++.so.6.*[0-9]"
+    installed = [file for name in _HOST_LIBRARY_FOLDERS for file in (system / name).glob(pattern)]
+    brought = [file for component in components for file in (component / "lib").glob(pattern)]
+    newest = max(
+        [*installed, *brought], key=lambda file: numbers(file.name.partition(".so.")[2]), default=None
+    )
+    if newest is None or newest in installed:
+        return
+    folder.mkdir(exist_ok=True)
+    for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+        if (file := newest.with_name(name)).is_file() and not os.path.lexists(folder / name):
+            share_file(file.resolve(), folder / name)
 
 
 def _name_licence(nccl: Path, path: Path) -> None:
