@@ -128,11 +128,11 @@ def test_a_real_bazel_fetches_fails_and_goes_on_after_a_patch_and_a_flag(lab, se
     }
 
 
-# As in TensorFlow 1.15, where the library is all of TensorFlow and the tool generates its API.
+# As in TensorFlow 1.15, whose pip package depends on all of TensorFlow both directly and through a tool.
 SHARED_WITH_A_TOOL = """
-genrule(name = "library", outs = ["library.so"], cmd = "touch $@")
-py_binary(name = "tool", srcs = ["tool.py"], data = [":library"], python_version = "PY2")
-genrule(name = "api", srcs = [":library"], tools = [":tool"], outs = ["api.txt"], cmd = "touch $@")
+genrule(name = "library", outs = ["library.py"], cmd = "touch $@")
+py_binary(name = "tool", srcs = ["tool.py", ":library"], python_version = "PY2")
+genrule(name = "api", srcs = [":library", ":tool"], outs = ["api.txt"], cmd = "touch $@")
 """
 
 
@@ -159,4 +159,4 @@ def test_tensorflow_is_not_built_again_for_a_tool_marked_as_python_2(lab, server
         """
     )
     lab.realize()
-    assert len(list(lab.store.glob("builds/state/*/output/execroot/*/bazel-out/*/*/library.so"))) == 1
+    assert len(list(lab.store.glob("builds/state/*/output/execroot/*/bazel-out/*/*/library.py"))) == 1
