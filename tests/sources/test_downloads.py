@@ -9,7 +9,6 @@ import trustme
 
 from tests.support.archives import sha256, tar
 from tests.support.server import Server, cut_short, status
-from tfrecipe.net import http
 
 DATA = tar({"top/file": os.urandom(200_000)})
 
@@ -125,7 +124,7 @@ def test_certificates_are_checked_against_the_trust_store(lab, fetch, monkeypatc
             monkeypatch.setenv("SSL_CERT_FILE", bundle)
         else:
             monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-            monkeypatch.setattr(http, "_SYSTEM_BUNDLES", [bundle])
+            monkeypatch.setattr("tfrecipe.net.tls._SYSTEM_BUNDLES", [bundle])
         fetch(url)
 
 

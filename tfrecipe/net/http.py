@@ -15,18 +15,11 @@ from tfrecipe.net.auth import BadAddressError, Credentials
 from tfrecipe.reporter import Reporter
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
 
 T = TypeVar("T")
 
 LONGEST_WAIT = 60.0
-_SYSTEM_BUNDLES = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-]
 _RETRYABLE_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505, 511}
 # A transfer that brings fewer bytes in two timeouts has stalled, even if no single read times out.
 LEAST_BYTES = 1024
@@ -188,11 +181,13 @@ class HttpClient:
     def _ensure_client(self) -> "httpx.Client":
         import httpx
 
+        from tfrecipe.net.tls import client_context
+
         with self._opening:
             if self._client is None:
                 try:
                     self._client = httpx.Client(
-                        verify=_ssl_context(),
+                        verify=client_context(),
                         follow_redirects=True,
                         headers={"User-Agent": "tfrecipe"},
                         event_hooks={
@@ -215,22 +210,6 @@ def _drop_redirects_body(response: "httpx.Response") -> None:
         response.stream.close()
         response.stream = httpx.ByteStream(b"")
         response.headers.pop("Content-Encoding", None)
-
-
-def _ssl_context() -> "ssl.SSLContext":
-    """Add the system's CA bundles to Python's.
-
-    A Python from conda has its own bundle, which lacks the CA of the site's proxy.
-    """
-    import ssl
-
-    context = ssl.create_default_context()
-    loaded = os.path.realpath(ssl.get_default_verify_paths().cafile or "")
-    for bundle in () if "SSL_CERT_FILE" in os.environ else _SYSTEM_BUNDLES:
-        if os.path.realpath(bundle) != loaded:
-            with suppress(OSError):
-                context.load_verify_locations(bundle)
-    return context
 
 
 def _seconds(retry_after: str) -> float:
