@@ -21,6 +21,27 @@ def test_the_closure_is_for_the_recipes_python(lab, pypi):
     assert "127.0.0.1" not in lab.lock_text()
 
 
+def test_a_semicolon_in_a_url_starts_no_marker(lab, pypi):
+    pypi.wheel("app", "1")
+    pypi.wheel("app", "2", ['lib @ https://example.invalid/lib.zip;os_name=="nt"'])
+    lock(lab, 'libs.pypi = ["app"]')
+    assert pins(lab) == {"app": "1"}
+
+
+@pytest.mark.parametrize("length", [0, 20, -1])
+def test_metadata_that_a_crash_cut_short_is_read_again(lab, pypi, length):
+    pypi.wheel("app", "1", ["lib"])
+    pypi.wheel("lib", "1")
+    lock(lab, 'libs.pypi = ["app"]')
+    kept = {file: file.read_bytes() for file in lab.store.glob("cache/pypi-facts/*")}
+    assert len(kept) == 2
+    for file, content in kept.items():
+        file.write_bytes(content[:length])
+    lab.cli("lock", "--upgrade")
+    assert pins(lab) == {"app": "1", "lib": "1"}
+    assert {file: file.read_bytes() for file in kept} == kept
+
+
 def test_the_solver_backtracks_and_passes_over_yanked_and_early_releases(lab, pypi):
     for version in "12":
         pypi.wheel("app", version, [f"lib=={version}"])

@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date
+from functools import cache
 from typing import NamedTuple
 
 import attrs
@@ -66,6 +68,8 @@ class RequirementParser:
 
     def __init__(self, problem: PypiRequest, python: TargetPython) -> None:
         self._problem, self._python = problem, python
+        # A release's lines are read more than once, and most share a few markers, for extras nobody wants.
+        self._applicable, self._rules_out = cache(self._parse_if_applicable), cache(self._is_false)
         self._constraints = self._by_project(problem.options.constraints)
         self._overrides = self._by_project(problem.options.overrides)
 
@@ -82,7 +86,7 @@ class RequirementParser:
         """Return the requirements that apply. Raise `UnreadableError` for one that cannot be followed."""
         result = Requirements()
         for spec in sorted(specs):
-            if not (declared := self._applicable(spec, extras)):
+            if not (declared := self._applicable(spec, tuple(extras))):
                 continue
             project = canonicalize_name(declared.name)
             is_excluded = closest_match(project, self._problem.options.exclude) >= 0
@@ -114,8 +118,17 @@ class RequirementParser:
             )
         return result
 
-    def _applicable(self, spec: str, extras: Sequence[str]) -> Requirement | None:
+    def _is_false(self, marker: str, extras: tuple[str, ...]) -> bool:
+        with suppress(ValueError, KeyError):
+            return not self._python.applies(Requirement(f"any;{marker}"), extras)
+        return False
+
+    def _parse_if_applicable(self, spec: str, extras: tuple[str, ...]) -> Requirement | None:
         """Parse a requirement, or return None if its marker does not hold, however broken the rest is."""
+        head, _, marker = spec.partition(";")
+        # A URL may have a semicolon of its own.
+        if marker and "@" not in head and self._rules_out(marker, extras):
+            return None
         try:
             try:
                 requirement = parse_requirement(spec)

@@ -1,9 +1,9 @@
 """Finds the files of a PyPI project that suit the recipe's Python and options."""
 
 import re
-from typing import cast
+from collections.abc import Set
 
-from packaging.utils import BuildTag, parse_wheel_filename
+from packaging.version import Version
 
 from tfrecipe.net.index_pages import IndexFile
 from tfrecipe.once import Once
@@ -33,6 +33,7 @@ class PackageFinder:
     ) -> None:
         self.python, self.options, self.context, self.metadata = python, options, context, metadata
         self._hashes = hashes or {}
+        self._python_version = ".".join(map(str, python.release))
         self.search = IndexSearch(options, context)
         self._releases = Once(self._list)
 
@@ -54,29 +55,30 @@ class PackageFinder:
                 if self.suits_python(file.requires_python)
                 if (release := Release.of(project, file, searched))
             ]
-            pure = _pure_sdists(found)
-            ranked = [(rank, release) for release in found if (rank := self._rank(release, release in pure))]
+            pure = _pure_versions(found)
+            ranked = [(rank, release) for release in found if (rank := self._rank(release, pure))]
             releases += [release for _, release in sorted(ranked, key=lambda row: row[0], reverse=True)]
-        return [release for release in releases if not self.forbidding_option(release)]
+        if self.options.no_binary or self.options.only_binary:
+            return [release for release in releases if not self.forbidding_option(release)]
+        return releases
 
-    def _rank(self, release: Release, is_pure_sdist: bool) -> tuple[object, ...] | None:
+    def _rank(self, release: Release, pure: Set[Version]) -> tuple[object, ...] | None:
         """Return a release's sort key, or None for a wheel that the target cannot install."""
-        filename, build = release.file.filename, cast(BuildTag, ())
-        if release.is_wheel:
-            _, _, build, tags = parse_wheel_filename(filename)
-            ranks = [self.python.tag_ranks[tag] for tag in tags if tag in self.python.tag_ranks]
+        filename = release.file.filename
+        if is_wheel := release.is_wheel:
+            ranks = [rank for rank in map(self.python.tag_ranks.get, release.tags) if rank is not None]
         else:
             ranks = [rank for rank, suffix in enumerate(SDIST_SUFFIXES) if filename.endswith(suffix)]
         if not ranks:
             return None
-        is_listed = not refusing_line(self._hashes, release.project, release.file.sha256)
+        is_listed = not (self._hashes and refusing_line(self._hashes, release.project, release.file.sha256))
         return (
             is_listed,
             not release.file.yanked,
-            release.is_wheel or is_pure_sdist,
+            is_wheel or release.version in pure,
             release.version,
             -min(ranks),
-            build,
+            release.build,
             filename,
         )
 
@@ -90,11 +92,11 @@ class PackageFinder:
 
     def suits_python(self, requires_python: str | None) -> bool:
         """Return whether a Requires-Python value admits the target Python. An invalid value does."""
-        return not requires_python or admits_python(requires_python, ".".join(map(str, self.python.release)))
+        return not requires_python or admits_python(requires_python, self._python_version)
 
 
-def _pure_sdists(fitting: list[Release]) -> set[Release]:
-    """Select the sdists of the versions that have no wheel at all, if the project's wheels are pure Python.
+def _pure_versions(fitting: list[Release]) -> set[Version]:
+    """Select the versions that have no wheel at all, if the project's wheels are pure Python.
 
     Many such projects gave up wheels for years. A version whose wheels are for other Pythons is not for ours.
     """
@@ -109,8 +111,9 @@ def _pure_sdists(fitting: list[Release]) -> set[Release]:
     others = [file for file in source.index.files(project) if file.filename.endswith(".whl")]
     if not all(map(_is_pure, others)):
         return set()
-    bare -= {release.version for file in others if (release := Release.of(project, file, source))}
-    return {release for release in fitting if release.version in bare}
+    seen = {wheel.file.filename for wheel in wheels}
+    unfit = (Release.of(project, file, source) for file in others if file.filename not in seen)
+    return bare - {release.version for release in unfit if release}
 
 
 def _is_pure(wheel: IndexFile) -> bool:

@@ -8,7 +8,6 @@ import attrs
 
 from tfrecipe.archive.unpack import unpack
 from tfrecipe.digest import Sha256
-from tfrecipe.files import write_atomically
 from tfrecipe.net.http import TransferError, local_path
 from tfrecipe.net.index_pages import IndexFile
 from tfrecipe.once import Once
@@ -23,6 +22,7 @@ from tfrecipe.store.store import Store
 
 # Below this size, one download is quicker than range requests, and the wheel is needed later anyway.
 _SMALL_WHEEL = 2 << 20
+_CACHE = ("cache", "pypi-facts")
 
 
 @attrs.frozen(kw_only=True)
@@ -41,15 +41,11 @@ class DistMetadata:
     compiled: bool = False
 
 
-def _cache_path(sha256: str, store: Store) -> Path:
-    return store.folder("cache", "pypi-facts") / sha256
-
-
 def cached_metadata(sha256: str | None, store: Store) -> DistMetadata | None:
     """Return the cached metadata of the file with this hash, or None if the cache has none."""
     with suppress(OSError, ValueError, ExceptionGroup):
         if sha256:
-            return converter.structure(json.loads(_cache_path(sha256, store).read_bytes()), DistMetadata)
+            return converter.structure(json.loads(store.place(*_CACHE, sha256).read_bytes()), DistMetadata)
     return None
 
 
@@ -122,9 +118,8 @@ class MetadataReader:
 
     def _kept(self, dist: DistMetadata) -> DistMetadata:
         if dist.sha256:
-            write_atomically(
-                _cache_path(dist.sha256, self.context.store), json.dumps(unstructure(dist)).encode()
-            )
+            # A file that is cut short is no JSON, and counts as absent. So this needs no rename and no sync.
+            (self.context.store.folder(*_CACHE) / dist.sha256).write_text(json.dumps(unstructure(dist)))
         return dist
 
     def _download(self, file: IndexFile) -> Path:

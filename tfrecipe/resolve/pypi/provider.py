@@ -1,8 +1,10 @@
 """Tells resolvelib which releases of a project to try, and what each of them requires."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain, compress
+from operator import not_
 
 import attrs
 import resolvelib
@@ -13,6 +15,7 @@ from tfrecipe.catalog.family import family
 from tfrecipe.catalog.rules import Finding
 from tfrecipe.errors import ConflictError, FetchError
 from tfrecipe.lockfile.pins import PypiFile
+from tfrecipe.once import Once
 from tfrecipe.resolve.pypi.dependencies import (
     Dependency,
     Identifier,
@@ -25,6 +28,7 @@ from tfrecipe.resolve.pypi.prefetch import Prefetcher
 from tfrecipe.resolve.pypi.release import Release
 from tfrecipe.resolve.pypi.request import PypiRequest
 from tfrecipe.sources.pypi import is_exact
+from tfrecipe.sources.pypi_indexes import SearchedIndex
 
 # The errors that are a file's own fault, so that another release may do.
 _BROKEN_FILE = ("bad-wheel", "bad-archive")
@@ -64,7 +68,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
         self.for_other_python: dict[Release, str] = {}
         self._requirements: dict[Candidate, Requirements] = {}
         self._anticipated: set[str] = set()
-        self._ranked = cache(self._rank)
+        self._in_order = Once(self._order)
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> Identifier:
         """Return the identifier under which resolvelib files a requirement or candidate."""
@@ -110,7 +114,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
             self._require_dates(project, reqs)
             # Files of one version are taken to require the same, so only the best readable one is offered.
             offered: set[Version] = set()
-            for release in self.fitting(project, reqs):
+            for release in self.offers(project, reqs):
                 if release.version not in offered and self._is_usable(
                     choice := Candidate(identifier, release)
                 ):
@@ -124,31 +128,42 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
 
     def fitting(self, project: str, reqs: Sequence[Dependency]) -> list[Release]:
         """List the releases that satisfy some requirements by what the index says, in the order to try."""
-        pin = self.preferred.get(project)
+        return list(self.offers(project, reqs))
 
-        def distance(release: Release) -> int:
-            if not pin or str(release.version) != pin.version:
-                return 2
-            return release.file.filename != pin.filename
-
-        # PEP 592 allows a yanked file where it is pinned with ==, or is locked already.
+    def offers(self, project: str, reqs: Sequence[Dependency]) -> Iterable[Release]:
+        """Yield what `fitting` lists, one by one. The first of hundreds is usually the one that is chosen."""
+        locked, others = self._in_order(project)
         is_pinned = _is_pinned(reqs)
-        fitting = [
-            release
-            for release in sorted(self._ranked(project), key=distance)
-            if all(self.is_satisfied_by(req, Candidate(req.use, release)) for req in reqs)
-            and (not release.file.yanked or is_pinned or distance(release) < 2)
-        ]
-        if self.problem.options.prereleases or any(map(_asks_for_prereleases, reqs)):
-            return fitting
-        finals = {
-            release for release in fitting if not release.version.is_prerelease or distance(release) < 2
-        }
-        # Pre-releases count where an index has nothing else that fits.
-        with_finals = {release.source for release in finals}
-        return [release for release in fitting if release in finals or release.source not in with_finals]
+        allows_prereleases = self.problem.options.prereleases or any(map(_asks_for_prereleases, reqs))
 
-    def _rank(self, project: str) -> list[Release]:
+        def satisfies(release: Release) -> bool:
+            return all(self.is_satisfied_by(req, Candidate(req.use, release)) for req in reqs)
+
+        def fits(release: Release) -> bool:
+            # PEP 592 allows a yanked file where it is pinned with ==, or is locked already.
+            return satisfies(release) and (not release.file.yanked or is_pinned)
+
+        @cache
+        def has_final(source: SearchedIndex) -> bool:
+            finals = (r for r in others if r.source is source and not r.version.is_prerelease)
+            return any(r.source is source and satisfies(r) for r in locked) or any(map(fits, finals))
+
+        yield from filter(satisfies, locked)
+        for release in filter(fits, others):
+            # Pre-releases count where an index has nothing else that fits.
+            if allows_prereleases or not release.version.is_prerelease or not has_final(release.source):
+                yield release
+
+    def _order(self, project: str) -> tuple[list[Release], list[Release]]:
+        """Return the files of a project's locked version, with the locked file first, and then the others."""
+        releases = self._ranked(project)
+        if not (pin := self.preferred.get(project)):
+            return [], releases
+        is_locked = [str(release.version) == pin.version for release in releases]
+        locked = sorted(compress(releases, is_locked), key=lambda r: r.file.filename != pin.filename)
+        return locked, list(compress(releases, map(not_, is_locked)))
+
+    def _ranked(self, project: str) -> list[Release]:
         """List a project's releases, with those that suit TensorFlow first within each index."""
         releases, checker = self.finder.of(project), self.problem.checker
         if not checker or project not in family():
@@ -265,12 +280,9 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
 
         This runs in a thread, so it changes nothing that the solver's choices depend on.
         """
-        pin = self.preferred.get(project)
-        releases = self.finder.of(project)
-        locked = [release for release in releases if pin and release.file.filename == pin.filename]
         likely = (
             release
-            for release in (*locked, *releases)
+            for release in chain(*self._in_order(project))
             if all(req.specifier.contains(release.version, prereleases=False) for req in reqs)
             and all(is_in_time(release, req) for req in reqs)
         )

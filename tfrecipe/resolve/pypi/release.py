@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import attrs
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.tags import Tag
+from packaging.utils import BuildTag, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from tfrecipe.net.index_pages import IndexFile
@@ -13,6 +14,7 @@ from tfrecipe.sources.pypi_indexes import SearchedIndex
 
 # From the most to the least preferred.
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
+_PLAIN_SDIST = re.compile(r"-(\d{1,20}(?:\.\d{1,20})*)\.tar\.gz", re.ASCII)
 
 
 @attrs.frozen(cache_hash=True)
@@ -23,6 +25,9 @@ class Release:
     version: Version
     file: IndexFile
     source: SearchedIndex = attrs.field(eq=False)
+    # What else a wheel's name states. An sdist has no tags.
+    build: BuildTag = attrs.field(default=(), eq=False)
+    tags: frozenset[Tag] = attrs.field(default=frozenset(), eq=False)
 
     @classmethod
     def of(cls, project: str, file: IndexFile, source: SearchedIndex) -> "Release | None":
@@ -32,8 +37,11 @@ class Release:
             return None
         if filename.endswith(".whl"):
             with suppress(ValueError):
-                name, version, _, _ = parse_wheel_filename(filename)
-                return cls(project, version, file, source) if name == project else None
+                name, version, build, tags = parse_wheel_filename(filename)
+                return cls(project, version, file, source, build, tags) if name == project else None
+        # Nearly every name is spelt so, and the general way is several times slower.
+        if filename.startswith(project) and (plain := _PLAIN_SDIST.fullmatch(filename, len(project))):
+            return cls(project, Version(plain[1]), file, source)
         for stem in (filename.removesuffix(s) for s in SDIST_SUFFIXES if filename.endswith(s)):
             # An old version may hold a hyphen, as a name may: "python-thing-1.0-beta".
             for hyphen in re.finditer("-", stem):

@@ -1,6 +1,6 @@
 """Finds small changes to a recipe that end a conflict. Each change is proved by a solve."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import resolvelib
 from packaging.requirements import Requirement
@@ -47,11 +47,10 @@ class _NearestFirst(Provider):
 
     anchor: tuple[str, Version] | None = None
 
-    def fitting(self, project: str, reqs: Sequence[Dependency]) -> list[Release]:
-        fitting = super().fitting(project, reqs)
+    def offers(self, project: str, reqs: Sequence[Dependency]) -> Iterable[Release]:
         if not self.anchor or self.anchor[0] != project:
-            return fitting
-        anchor = self.anchor[1]
+            return super().offers(project, reqs)
+        anchor, fitting = self.anchor[1], list(super().offers(project, reqs))
         places = {v: place for place, v in enumerate(sorted({anchor, *(r.version for r in fitting)}))}
         # Where a project has wheels, a release without one is too old for this Python, or a placeholder.
         files = [file for _, listed in self.finder.search.find(project) for file in listed]
