@@ -29,8 +29,10 @@ def warn_of_clashes(assembly: Assembly, reporter: Reporter) -> None:
         claims[assembly.python_prefix] += wheel_claims(entry)
     manifest = assembly.entry.manifest
     for prefix, own in sorted(claims.items()):
-        merged = {name.removeprefix(f"{prefix}/"): item for name, item in manifest.items()}
-        for winner, loser, paths in clashes(own, merged if prefix else manifest):
+        merged = (
+            {name.removeprefix(f"{prefix}/"): item for name, item in manifest.items()} if prefix else manifest
+        )
+        for winner, loser, paths in clashes(own, merged):
             shown = format_list([path.rpartition("/site-packages/")[2] for path in paths], 3)
             reporter.warn(
                 f"{winner} replaces {pluralize(len(paths), 'file')} of {loser} with other contents: {shown}. "

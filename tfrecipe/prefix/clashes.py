@@ -2,17 +2,17 @@
 
 import base64
 import csv
-import posixpath
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from tfrecipe.store.manifest import FOLDER, LINK, Manifest
 from tfrecipe.store.store import Entry
 
 _RECORD = re.compile(r"(?P<site>lib/python[^/]+/site-packages)/(?P<project>[^/]+)\.dist-info/RECORD")
+_DIGEST = re.compile(r"sha256=([\w-]{43})=?", re.ASCII)
 # Where rattler puts the files that lose to another conda package's.
 _CLOBBERED = re.compile(r"__clobbers__/(?P<package>[^/]+)/(?P<path>.+)")
 # No program depends on which package's copy of these it finds.
@@ -43,13 +43,11 @@ def wheel_claims(entry: Entry) -> Iterator[Claim]:
     for name in entry.manifest:
         if found := _RECORD.fullmatch(name):
             package = " ".join(found["project"].rsplit("-", 1)).replace("_", "-")
-            text = (entry.path / name).read_text(encoding="utf-8", errors="replace")
+            text, site = (entry.path / name).read_text(encoding="utf-8", errors="replace"), found["site"]
             for row in csv.reader(text.splitlines()):
-                with suppress(ValueError):
-                    path, digest, _ = row
-                    path = posixpath.normpath(f"{found['site']}/{path}")
-                    if digest.startswith("sha256="):
-                        yield Claim(path, package, base64.urlsafe_b64decode(digest[7:] + "==").hex())
+                if len(row) == 3 and (digest := _DIGEST.fullmatch(row[1])):
+                    content = base64.urlsafe_b64decode(f"{digest[1]}=").hex()
+                    yield Claim(os.path.normpath(f"{site}/{row[0]}"), package, content)
 
 
 def conda_claims(entry: Entry, label: str) -> Iterator[Claim]:

@@ -19,9 +19,10 @@ _LATEST = EPOCH + 16**_DIGITS
 
 def date_modules(root: Path, manifest: Manifest) -> None:
     """Set the times of a tree's Python files. A real time stays, since a package's bytecode records it."""
+    folder = f"{root}/"
     for name, item in manifest.items():
         if name.endswith(".py") and item.kind in (FILE, PROGRAM):
-            path, wanted = f"{root}/{name}", EPOCH + int(item.content[:_DIGITS], 16)
+            path, wanted = folder + name, EPOCH + int(item.content[:_DIGITS], 16)
             # Only its owner can date a file that an older release stored, and `verify` reports a lost one.
             with suppress(PermissionError, FileNotFoundError):
                 if wanted != os.stat(path).st_mtime < _LATEST:

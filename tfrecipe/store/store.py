@@ -299,7 +299,7 @@ def _finish(staged: StagingDir, record: Mapping[str, object], uses: set[str]) ->
     staging, manifest = staged.path.parent, seal(staged.path, staged.known)
     date_modules(staged.path, manifest)
     metadata = {
-        MANIFEST: json.dumps(manifest).encode(),
+        MANIFEST: json.dumps(manifest, check_circular=False).encode(),
         RECORD: json.dumps(record, indent=1).encode(),
         USES: json.dumps(sorted(uses)).encode(),
         OUTLINE: outline_of(manifest),
@@ -309,7 +309,8 @@ def _finish(staged: StagingDir, record: Mapping[str, object], uses: set[str]) ->
             file.write(data)
         os.chmod(path, READABLE)
     staging.chmod(0o755)
-    files = [f"{staged.path}/{name}" for name, item in manifest.items() if item.kind != LINK]
+    root = f"{staged.path}/"
+    files = [root + name for name, item in manifest.items() if item.kind != LINK]
     # The outline is not flushed: if a power cut truncates it, it merely checks fewer files.
     described = [f"{staging}/{name}" for name in (MANIFEST, RECORD, USES)]
     sync_paths(staging, [*files, *described, staged.path, staging])
