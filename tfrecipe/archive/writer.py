@@ -21,6 +21,12 @@ def check_link(name: str, target: str) -> None:
         raise UnsafePathError(f"the link {name} has a target that no link can have")
 
 
+def write_all(descriptor: int, block: bytes | memoryview) -> None:
+    """Write a whole block. On a nearly full disk a write may be partial, and only the next write fails."""
+    while block:
+        block = block[os.write(descriptor, block) :]
+
+
 class TreeWriter:
     """Writes files below a root, keeping only the executable bit of each mode.
 
@@ -47,21 +53,19 @@ class TreeWriter:
 
     def write(self, name: str, blocks: Iterable[bytes | memoryview], executable: bool) -> None:
         """Write a file from blocks, replacing any file or link of that name."""
+        descriptor = self._create(name)
         try:
-            descriptor = os.open(self.locate(name), _NEW_FILE, 0o600)
-        except FileExistsError:
-            descriptor = os.open(self._vacated(name), _NEW_FILE, 0o600)
-        try:
-            self._fill(descriptor, blocks, executable)
+            for block in blocks:
+                write_all(descriptor, block)
+            os.fchmod(descriptor, self.MODES[executable])
         finally:
             os.close(descriptor)
 
-    def _fill(self, descriptor: int, blocks: Iterable[bytes | memoryview], executable: bool) -> None:
-        for block in blocks:
-            # On a nearly full disk a write may be partial, and only the next write fails.
-            while block:
-                block = block[os.write(descriptor, block) :]
-        os.fchmod(descriptor, self.MODES[executable])
+    def _create(self, name: str) -> int:
+        try:
+            return os.open(self.locate(name), _NEW_FILE, 0o600)
+        except FileExistsError:
+            return os.open(self._vacated(name), _NEW_FILE, 0o600)
 
     def symlink(self, name: str, target: str) -> None:
         """Create a symbolic link, replacing any file or link of that name."""

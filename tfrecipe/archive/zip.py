@@ -66,12 +66,20 @@ class Zip(zipfile.ZipFile):
     def open(self, name: str | zipfile.ZipInfo, *_: Any, **__: Any) -> IO[bytes]:
         """Open a member for reading. Any further arguments are ignored."""
         member = self.getinfo(name) if isinstance(name, str) else name
-        return cast("IO[bytes]", compression.Stream(partial(self.blocks, member)))
+        return cast("IO[bytes]", MemberStream(self, member))
 
     def blocks(self, member: zipfile.ZipInfo) -> Blocks:
         """Return a member's content as blocks. A large member is decompressed ahead in another thread."""
         blocks = member_blocks(self._descriptor, member)
         return compression.read_ahead(blocks) if member.file_size > 2 * CHUNK else blocks
+
+
+class MemberStream(compression.Stream):
+    """Presents a member as a file. `blocks` reads it with no copying, even once this file is closed."""
+
+    def __init__(self, zipped: Zip, member: zipfile.ZipInfo) -> None:
+        self.size, self.blocks = member.file_size, partial(zipped.blocks, member)
+        super().__init__(self.blocks)
 
 
 def member_blocks(descriptor: int, member: zipfile.ZipInfo) -> Blocks:

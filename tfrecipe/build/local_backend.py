@@ -20,9 +20,10 @@ from tfrecipe.catalog.roles import NVIDIA_ROLES
 from tfrecipe.errors import StoppedError, TfrecipeError, blaming, machine_errors
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.pins import FilePin
+from tfrecipe.prefix.wheel_workers import WheelWorkers
 from tfrecipe.sandbox.command import IMAGE
 from tfrecipe.schema.types import NodeName
-from tfrecipe.sources.base import Context, UnpackTarget
+from tfrecipe.sources.base import Context, Preparation, UnpackTarget
 from tfrecipe.sources.kinds import inputs_of, preparations_of, scratch_copy, unpack_source
 from tfrecipe.store.manifest import seal
 from tfrecipe.store.profile import Profile
@@ -61,6 +62,7 @@ class _Executor:
         self.plan, self.isolation, self.profile, self.context = plan, isolation, profile, context
         self.statuses = initial_statuses(plan)
         self.differences: dict[NodeName, Difference] = {}
+        self._workers = WheelWorkers(context.store)
 
     def run(self) -> None:
         missing, rebuilds = self.plan.missing, self.plan.rebuilds
@@ -80,6 +82,7 @@ class _Executor:
         try:
             fetching.run(self._make_jobs(fetching.jobs), first=self._settle_isolation)
         finally:
+            self._workers.close()
             for step in missing if fetching.failed else ():
                 if any(wanted.id in fetching.failed for wanted in inputs_of(step.node, self.context)):
                     self.statuses[step.name] = Status.FAILED
@@ -105,9 +108,7 @@ class _Executor:
 
         def job_for(step: Step, run: Callable[[Step, int], None], after: Iterable[Step]) -> Job:
             waits = [*fetches_of(step), *(job_of[other] for other in after if other in job_of)]
-            waits += [
-                prepared[wanted] for wanted in preparations_of(step.node, self.context) if wanted in prepared
-            ]
+            waits += [prepared[wanted] for wanted in preparations_of(step.node) if wanted in prepared]
             guarded = partial(self._guarded, run, step)
             if not (build := step.node.build):
                 return Job(lane=scheduler.UNPACK, run=guarded, after=waits)
@@ -127,18 +128,26 @@ class _Executor:
             only_loads = self.plan.options.fetch_only and step.name in self.plan.goals
             job_of[step] = job_for(step, self._load if only_loads else self._make, step.build_inputs)
         rebuild = [job_for(step, self._rebuild, (step, *step.build_inputs)) for step in self.plan.rebuilds]
-        return [*fetches.values(), *trials, *prepared.values(), *job_of.values(), *rebuild]
+        # The workers' memory is better left to the builds.
+        dismissal = Job(
+            lane=scheduler.PREPARE, run=lambda _: self._workers.close(), after=[*prepared.values()]
+        )
+        return [*fetches.values(), *trials, *prepared.values(), dismissal, *job_of.values(), *rebuild]
 
     def _preparations(self, fetches: dict[str, Job]) -> dict[str, Job]:
-        """Make a job for each download that can be worked on as soon as it arrives, in their order."""
+        """Make a job for each download that can be worked on alone, as soon as it is there."""
         works = {
             wanted: partial(self._guarded, partial(self._prepare, work), step)
             for step in reversed(self.plan.missing)
-            for wanted, work in preparations_of(step.node, self.context).items()
+            for wanted, work in preparations_of(step.node).items()
         }
         return {
-            wanted: Job(lane=scheduler.PREPARE, run=works[wanted], after=[fetch])
-            for wanted, fetch in fetches.items()
+            wanted: Job(
+                lane=scheduler.PREPARE,
+                run=works[wanted],
+                after=[fetches[wanted]] if wanted in fetches else [],
+            )
+            for wanted in (*fetches, *works)
             if wanted in works
         }
 
@@ -157,8 +166,8 @@ class _Executor:
         with scratch_copy(step.name, step.node, self.context):
             pass
 
-    def _prepare(self, work: Callable[[], object], step: Step, jobs: int) -> None:
-        work()
+    def _prepare(self, work: Preparation, step: Step, jobs: int) -> None:
+        work(self._workers)
 
     def _load(self, step: Step, jobs: int) -> None:
         self._build("load", step, None, jobs)

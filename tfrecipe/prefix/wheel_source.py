@@ -22,6 +22,13 @@ class LenientWheel(WheelFile):
         self._members = [(parts_of(member.filename), member) for member in zipped.infolist()]
         self._open = zipped.open
 
+    @property
+    def dist_info_filenames(self) -> list[str]:
+        """List the files in the .dist-info folder. `installer`'s own way is slow for a large wheel."""
+        start = f"{self.dist_info_dir}/"
+        names = (member.filename for _, member in self._members if not member.is_dir())
+        return [name.removeprefix(start) for name in names if name.startswith(start)]
+
     def get_contents(self) -> Iterator[WheelContentElement]:
         """Yield each file's name as `installer` expects it, its content, and whether it is executable."""
         for parts, member in self._members:

@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 import zlib
+from contextlib import closing
 from email.parser import BytesHeaderParser
 from pathlib import Path
 from typing import IO
@@ -15,7 +16,7 @@ from packaging.utils import canonicalize_name
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import FetchError
 from tfrecipe.files import first_line, replace_first_line, reset_times
-from tfrecipe.lockfile.keys import key_of
+from tfrecipe.lockfile.keys import Inputs, key_of
 from tfrecipe.prefix.python import site_folder
 from tfrecipe.store.store import Entry, StagingDir, Store
 
@@ -71,20 +72,27 @@ def wheel_metadata(wheel: Path | IO[bytes], filename: str) -> Metadata:
     raise FetchError("bad-wheel", f"{filename} is not a wheel: it has no .dist-info/METADATA")
 
 
+def wheel_entry(filename: str, sha256: Sha256, python: str, store: Store) -> Entry:
+    """Return the entry that holds a wheel once it is installed for a Python version."""
+    return store.entry(key_of(_inputs(sha256, python)), canonicalize_name(filename.split("-")[0]))
+
+
+def _inputs(sha256: Sha256, python: str) -> Inputs:
+    return {"wheel": sha256, "python": python}
+
+
 def installed_wheel(wheel: Path, filename: str, sha256: Sha256, python: str, store: Store) -> Entry:
     """Install a wheel for a Python version into its own entry, unless it is there, and return the entry.
 
     Its scripts run the `python` on PATH.
     """
-    inputs = {"wheel": sha256, "python": python}
-    project = canonicalize_name(filename.split("-")[0])
-    entry = store.entry(key_of(inputs), project)
+    entry = wheel_entry(filename, sha256, python, store)
 
     def install(staging: StagingDir) -> None:
-        _install(wheel, filename, staging, python, project)
+        _install(wheel, filename, staging, python, entry.name)
         reset_times(staging.path)
 
-    store.make(entry, install, {"inputs": inputs})
+    store.make(entry, install, {"inputs": _inputs(sha256, python)})
     return entry
 
 
@@ -104,9 +112,8 @@ def _install(wheel: Path, filename: str, staging: StagingDir, python: str, proje
         "headers": f"include/python{python}/{project}",
         "data": "",
     }
-    destination = SealingDestination(staging, folders)
     try:
-        with open_zip(wheel) as zipped:
+        with open_zip(wheel) as zipped, closing(SealingDestination(staging, folders)) as destination:
             zipped.filename = filename  # installer reads the project's name from it
             installer.install(LenientWheel(zipped), destination, {"INSTALLER": b"tfrecipe\n"})
     except (InstallerError, *_MALFORMED) as error:

@@ -14,11 +14,13 @@ from tfrecipe.lockfile.model import Lock, Node
 from tfrecipe.net.http import HttpClient
 from tfrecipe.net.mirrors import Mirrors
 from tfrecipe.net.simple_index import Index
+from tfrecipe.prefix.wheel_workers import WheelWorkers
 from tfrecipe.reporter import Reporter
 from tfrecipe.schema.types import NodeName
 from tfrecipe.store.store import Entry, StagingDir, Store
 
 P = TypeVar("P")
+Preparation = Callable[[WheelWorkers], object]
 
 
 class Caches:
@@ -137,7 +139,7 @@ class SourceKind(Generic[P]):
         """List what must be fetched before `unpack` can run."""
         return ()
 
-    def preparations(self, pin: P, context: Context) -> Mapping[str, Callable[[], object]]:
+    def preparations(self, pin: P) -> Mapping[str, Preparation]:
         """Map an input's id to work that needs only that input, and that `unpack` would do otherwise."""
         return {}
 

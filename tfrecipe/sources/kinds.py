@@ -12,7 +12,7 @@ from tfrecipe.lockfile.pins import CondaPin, FilePin, GitPin, Pin, PypiPin
 from tfrecipe.prefix.nvidia import apply_update, normalize_nvidia_tree
 from tfrecipe.recipe.model import Component
 from tfrecipe.sources import conda, editable, git, host, oci, path, pypi, url
-from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, Preparation, SourceKind, UnpackTarget
 from tfrecipe.sources.links import warn_of_outward_links
 from tfrecipe.sources.patches import apply_patches, patch_inputs
 from tfrecipe.store.store import StagingDir
@@ -59,9 +59,9 @@ def inputs_of(node: Node, context: Context) -> list[Fetchable]:
     return [*own, *updates, *patch_inputs(node.patches, context)]
 
 
-def preparations_of(node: Node, context: Context) -> Mapping[str, Callable[[], object]]:
+def preparations_of(node: Node) -> Mapping[str, Preparation]:
     """Map an input's id to the part of unpacking the node that can start as soon as that input is there."""
-    return _KINDS[node.source.kind].preparations(node.source, context) if node.source else {}
+    return _KINDS[node.source.kind].preparations(node.source) if node.source else {}
 
 
 def unpack_source(placement: UnpackTarget, context: Context) -> None:

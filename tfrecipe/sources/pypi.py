@@ -1,8 +1,8 @@
 """Fetch wheels and sdists from PyPI, and install or unpack them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from operator import methodcaller
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -11,17 +11,16 @@ from packaging.version import Version
 
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import ConflictError, FetchError
-from tfrecipe.lockfile.pins import IndexPin, Pin, PypiFile, PypiPin, SdistPin
+from tfrecipe.lockfile.pins import IndexPin, Pin, PypiPin, SdistPin
 from tfrecipe.net.index_pages import IndexFile
 from tfrecipe.prefix.overlay import overlay
 from tfrecipe.prefix.wheels import installed_wheel, installed_wheels_of
 from tfrecipe.recipe.model import Component
 from tfrecipe.schema.types import FileName
-from tfrecipe.sources.base import Context, Fetchable, PinOptions, SourceKind, UnpackTarget
+from tfrecipe.sources.base import Context, Fetchable, PinOptions, Preparation, SourceKind, UnpackTarget
 from tfrecipe.sources.download import Download, fetch_and_trust
 from tfrecipe.sources.pypi_indexes import IndexSearch, locked_index
 from tfrecipe.sources.url import lay_out_file
-from tfrecipe.store.store import Entry, Store
 from tfrecipe.text import format_list
 
 
@@ -36,23 +35,25 @@ class PypiSource(SourceKind[PypiPin]):
             if f.is_wheel
         ]
 
-    def preparations(self, pin: PypiPin, context: Context) -> Mapping[str, Callable[[], object]]:
-        """Map each wheel's hash to the work of installing it into its own entry."""
-        return {f.sha256: partial(_installed, f, pin.python, context.store) for f in pin.files if f.is_wheel}
+    def preparations(self, pin: PypiPin) -> Mapping[str, Preparation]:
+        """Map each wheel's hash to the work of installing it into its own entry, the largest first."""
+        return {
+            file.sha256: methodcaller("install", file.filename, file.sha256, pin.python)
+            for file in sorted(pin.files, key=lambda file: -(file.size or 0))
+            if file.is_wheel
+        }
 
     def unpack(self, pin: PypiPin, placement: UnpackTarget, context: Context) -> None:
         """Merge the installed wheels, both downloaded and built from sdists, into one prefix."""
         store = context.store
         for file in pin.files:
             if file.is_wheel:
-                overlay(_installed(file, pin.python, store), placement.staging)
+                download = store.download(file.sha256)
+                installed = installed_wheel(download, file.filename, file.sha256, pin.python, store)
+                overlay(installed, placement.staging)
         for need in placement.node.needs:
             for wheel in installed_wheels_of(placement.needs[need], pin.python, store):
                 overlay(wheel, placement.staging)
-
-
-def _installed(file: PypiFile, python: str, store: Store) -> Entry:
-    return installed_wheel(store.download(file.sha256), file.filename, file.sha256, python, store)
 
 
 class SdistSource(SourceKind[SdistPin]):
