@@ -40,3 +40,19 @@ def test_the_last_records_are_read_before_the_end(connection):
     server.sendall(bytes(2 * RECORD))
     server.close()
     assert [len(client.recv(4 * RECORD)) for _ in range(2)] == [2 * RECORD, 0]
+
+
+def test_a_reset_comes_after_the_records_that_arrived_before_it(connection, monkeypatch):
+    # Only Python 3.13 and later report a real reset here.
+    reads = [bytes(RECORD), ConnectionResetError(), b""]
+
+    def recv(*_):
+        if isinstance(read := reads.pop(0), OSError):
+            raise read
+        return read
+
+    monkeypatch.setattr(ssl.SSLSocket, "recv", recv)
+    client, _ = connection
+    assert len(client.recv(4 * RECORD)) == RECORD
+    with pytest.raises(ConnectionResetError):
+        client.recv(4 * RECORD)

@@ -34,16 +34,24 @@ class _GatheringSocket(ssl.SSLSocket):
     httpx spends longer on each read than OpenSSL does on decrypting a record.
     """
 
+    _error_ahead: OSError | None = None
+
     def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
+        if self._error_ahead:
+            raise self._error_ahead
         data = super().recv(buflen, flags)
         if len(data) < _RECORD_BYTES:
             return data
         timeout = self.gettimeout()
         self.settimeout(0)
         try:
-            with suppress(ssl.SSLWantReadError, ssl.SSLWantWriteError):
-                while len(data) < buflen and (more := super().recv(buflen - len(data), flags)):
-                    data += more
+            while len(data) < buflen and (more := super().recv(buflen - len(data), flags)):
+                data += more
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            pass
+        except OSError as error:
+            # The response may be complete already, as from a server that ends with a reset.
+            self._error_ahead = error
         finally:
             self.settimeout(timeout)
         return data
