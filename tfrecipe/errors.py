@@ -100,14 +100,18 @@ def blaming(component: str) -> Iterator[None]:
         raise
 
 
+def tells_of_full_disk(message: str) -> bool:
+    """Return whether a compiler, git or a library met a full disk, which only its message says."""
+    return any(os.strerror(number) in message for number in (errno.ENOSPC, errno.EDQUOT))
+
+
 @contextmanager
 def machine_errors() -> Iterator[None]:
     """Convert an OSError, or a fetch or build that failed on a full disk, to a `MachineError`."""
     try:
         yield
     except (FetchError, BuildError) as error:
-        # When a compiler, git or a library meets a full disk, only its message says so.
-        if not any(os.strerror(number) in error.message for number in (errno.ENOSPC, errno.EDQUOT)):
+        if not tells_of_full_disk(error.message):
             raise
         raise MachineError(_NO_ROOM[0], error.message, _NO_ROOM[1], **error.details) from error
     except OSError as error:

@@ -66,6 +66,12 @@ def test_a_build_that_fills_the_disk_exits_6_and_gc_can_make_room(lab, disk):
     assert disk.cli("gc", "--older-than", "0", "--json").json["freed"] > 10_000_000
 
 
+def test_a_conda_package_that_fills_the_disk_is_reported_as_that(lab, conda, disk):
+    conda.package("big", "1", files={"share/zeros": "0" * 20_000_000})
+    lab.recipe('components.big.conda = ["big"]')
+    assert "tfrecipe gc" in disk.cli("realize", code=6, error="disk-full").err
+
+
 @pytest.mark.parametrize("spares", [True, False], ids=["with spare files", "an older store"])
 def test_gc_makes_room_though_no_file_can_be_created(lab, disk, spares):
     for text in "123":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfrecipe.errors import FetchError, MachineError
+from tfrecipe.errors import FetchError, MachineError, tells_of_full_disk
 from tfrecipe.files import remove_tree
 from tfrecipe.lockfile.pins import CondaFile
 from tfrecipe.prefix.shipped_bytecode import match_times_to_bytecode
@@ -45,7 +45,8 @@ def install_conda(files: Sequence[CondaFile], destination: Path, seen_at: str, s
             asyncio.run(installing)
         except InstallerError as error:
             message = f"cannot install conda packages: {error}"
-            if "os error" in str(error):
+            # `machine_errors` has the advice for a full disk.
+            if "os error" in message and not tells_of_full_disk(message):
                 raise MachineError("system", message, _DISK_HINT) from error
             raise FetchError("bad-archive", message, "Choose another version of the package.") from error
     # conda-meta records this store's paths, and would invite `conda install` to change a sealed prefix.
