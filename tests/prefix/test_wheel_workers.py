@@ -67,6 +67,15 @@ def test_a_worker_gives_what_this_process_would(yard, workers, installed_here, m
     assert {name: (again.path / name).stat().st_mtime for name in manifest} == times
 
 
+def test_a_worker_imports_nothing_from_the_current_folder(yard, workers, installed_here, monkeypatch):
+    (yard.out / "queue.py").write_text("open('imported', 'w')")
+    monkeypatch.chdir(yard.out)
+    monkeypatch.setattr(sys, "path", ["", ".", *sys.path])
+    workers.install(NAME, yard.download(wheel("a", "1", files=FILES)), "3.11")
+    assert not installed_here
+    assert not (yard.out / "imported").exists()
+
+
 def test_a_small_wheel_starts_no_worker(yard, workers, installed_here):
     workers.install(NAME, yard.download(wheel("a", "1")), "3.11")
     assert installed_here == [NAME]

@@ -12,7 +12,7 @@ from tfrecipe.files import WriteBehind
 from tfrecipe.store.manifest import Item, Scan
 
 # Each file that waits for its content is open.
-_MOST_WAITING = 16
+_MOST_WAITING = 4
 
 
 class Sealed(NamedTuple):

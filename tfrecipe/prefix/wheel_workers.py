@@ -21,7 +21,6 @@ from tfrecipe.store.store import Entry, Store
 
 # A smaller wheel is installed in less time than a worker takes to start.
 LARGE_WHEEL = 1 << 20
-# The worker gets this process's module path, so that it runs the same tfrecipe.
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 
 
@@ -57,7 +56,7 @@ class WheelWorkers:
             return None
         python = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}"]
         return subprocess.Popen(
-            [*python, "-c", _START, self._store.home, *sys.path],
+            [*python, "-c", _START, self._store.home, *_module_path()],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -75,6 +74,13 @@ class WheelWorkers:
             self._idle.put(worker)
         else:
             worker.communicate()
+
+
+def _module_path() -> list[str]:
+    """List the folders that a worker imports from, so that it runs the same tfrecipe as this process."""
+    # By now a relative entry may mean a project's folder, with modules that are named like standard ones.
+    folders, own = [*filter(os.path.isabs, sys.path)], str(Path(__file__).parents[2])
+    return folders if own in folders else [own, *folders]
 
 
 def serve(home: str) -> None:
