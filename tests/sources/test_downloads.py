@@ -60,6 +60,14 @@ def test_a_broken_transfer_resumes_in_the_next_run(server, fetch):
     ]
 
 
+def test_a_large_transfer_resumes_at_the_very_byte_where_it_broke(lab, server, chance):
+    data = chance.randbytes(5_000_000)
+    url = server.serve("/large", cut_short(data, 3_500_001), data)
+    lab.recipe(f'components.data = {{ url = "{url}", sha256 = "{sha256(data)}" }}')
+    assert (lab.realize().path("data") / "large").read_bytes() == data
+    assert [headers["Range"] for headers in server.asked_for("/large")] == [None, "bytes=3500001-"]
+
+
 def test_a_server_that_ignores_range_starts_the_file_anew(server, fetch):
     fetch(server.serve("/a.tgz", cut_short(DATA, 70_000), status(200, DATA)))
     assert len(server.requests) == 2

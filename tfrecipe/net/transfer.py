@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 from tfrecipe import limits
 from tfrecipe.digest import Sha256
 from tfrecipe.errors import StoppedError
-from tfrecipe.files import CHUNK, WriteBehind
+from tfrecipe.files import CHUNK
 from tfrecipe.net import hash_mismatch
+from tfrecipe.net.appender import Appender
 from tfrecipe.net.http import LEAST_BYTES, HttpClient, TransferError, local_path
 from tfrecipe.net.impostors import Answer, why_not_the_file
 from tfrecipe.reporter import Task
@@ -146,15 +147,13 @@ class Transfer:
             self._append(iter(partial(file.read, CHUNK), b""), self.size, network, task)
 
     def _append(self, chunks: Iterable[bytes], total: int | None, network: HttpClient, task: Task) -> None:
-        with self.path.open("ab", buffering=CHUNK) as file:
-            behind = WriteBehind(file.fileno(), self.done)
+        with self.path.open("ab") as file, closing(Appender(file, self.digest.update)) as appender:
             task.progress(self.done, total)
             for chunk in chunks:
                 if network.cancelled.is_set():
                     raise StoppedError
                 self._check_size(self.done + len(chunk))
-                behind.grew(file.write(chunk))
-                self.digest.update(chunk)
+                appender.add(chunk)
                 self.done += len(chunk)
                 task.progress(self.done, total)
 
