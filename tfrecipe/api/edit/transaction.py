@@ -1,10 +1,10 @@
 """Validate an edit of a recipe before writing it. `set`, `add` and `remove` share this code."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
-from tfrecipe.api.lock import LockResult, lock
 from tfrecipe.catalog.loader import catalog_of
 from tfrecipe.catalog.rules import Finding, check_rules
 from tfrecipe.errors import InputError
@@ -17,6 +17,9 @@ from tfrecipe.reporter import Reporter
 from tfrecipe.resolve.roles.resolver import Resolution, resolve
 from tfrecipe.resolve.validation import grandfathered_findings
 
+if TYPE_CHECKING:
+    from tfrecipe.api.lock import LockResult
+
 
 @attrs.frozen(kw_only=True)
 class EditResult:
@@ -26,7 +29,7 @@ class EditResult:
     changed: bool
     changes: list[str]
     findings: list[Finding]
-    lock: LockResult | None = None
+    lock: "LockResult | None" = None
 
 
 def open_editor(path: Path) -> Editor:
@@ -58,7 +61,12 @@ def commit(editor: Editor, changes: list[str], then_lock: bool, reporter: Report
     """Validate the edit, lock it if requested, and then save it. A failure leaves the recipe unchanged."""
     resolution = dry_resolve(editor)
     findings = check_rules(resolution.stack, resolution.request.catalog, resolution.request.recipe.waive)
-    locked = lock(load_edited(editor), reporter=reporter) if then_lock else None
+    locked = None
+    if then_lock:
+        # Imported here, to keep the solvers out of a plain edit's start-up.
+        from tfrecipe.api.lock import lock
+
+        locked = lock(load_edited(editor), reporter=reporter)
     for finding in () if then_lock else findings:
         reporter.warn(finding.headline)
     changed = editor.save()

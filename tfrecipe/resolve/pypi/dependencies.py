@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import attrs
@@ -21,6 +21,7 @@ from tfrecipe.recipe.pypi_options import closest_match
 from tfrecipe.resolve.pypi.release import Release
 from tfrecipe.resolve.pypi.request import PypiRequest
 from tfrecipe.schema.types import PypiSpec
+from tfrecipe.sources.pypi import is_exact
 
 
 class Identifier(NamedTuple):
@@ -49,6 +50,11 @@ class Dependency:
     # The requirement as it was declared, and the option of the recipe that this comes from, if any.
     spec: str = ""
     option: str | None = None
+
+    @cached_property
+    def is_pinned(self) -> bool:
+        """Whether only one version can meet the requirement."""
+        return bool(self.exactly) or is_exact(self.specifier)
 
 
 class UnreadableError(Exception):

@@ -5,7 +5,7 @@ from collections.abc import Set
 
 from packaging.version import Version
 
-from tfrecipe.net.index_pages import IndexFile
+from tfrecipe.net.index_pages import IndexFile, NameFilter
 from tfrecipe.once import Once
 from tfrecipe.prefix.legacy_metadata import admits_python
 from tfrecipe.prefix.python import TargetPython, file_filter
@@ -46,9 +46,15 @@ class PackageFinder:
         """
         return self._releases(project)
 
-    def _list(self, project: str) -> list[Release]:
+    def named(self, project: str, filename: str) -> list[Release]:
+        """List the releases in `of` that have this file name, without the work of reading all the others."""
+        return self._list(project, filename.__eq__)
+
+    def _list(self, project: str, wanted: NameFilter | None = None) -> list[Release]:
         releases = []
-        for searched, files in self.search.find(project, file_filter(self.python.minor, self.python.glibc)):
+        for searched, files in self.search.find(
+            project, wanted or file_filter(self.python.minor, self.python.glibc)
+        ):
             found = [
                 release
                 for file in files

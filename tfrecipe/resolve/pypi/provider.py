@@ -27,7 +27,6 @@ from tfrecipe.resolve.pypi.finder import PackageFinder
 from tfrecipe.resolve.pypi.prefetch import Prefetcher
 from tfrecipe.resolve.pypi.release import Release
 from tfrecipe.resolve.pypi.request import PypiRequest
-from tfrecipe.sources.pypi import is_exact
 from tfrecipe.sources.pypi_indexes import SearchedIndex
 
 # The errors that are a file's own fault, so that another release may do.
@@ -68,7 +67,9 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
         self.for_other_python: dict[Release, str] = {}
         self._requirements: dict[Candidate, Requirements] = {}
         self._anticipated: set[str] = set()
-        self._in_order = Once(self._order)
+        # In each of its rounds, resolvelib checks all the choices so far again.
+        self._meets = cache(self._check)
+        self._locked_file, self._in_order = Once(self._find_locked_file), Once(self._order)
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> Identifier:
         """Return the identifier under which resolvelib files a requirement or candidate."""
@@ -90,8 +91,7 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
             all(cause.requirement.use.project != project for cause in backtrack_causes),
             project not in self.preferred,
             project,
-            identifier == Identifier(project),
-            str(identifier),
+            *_tie_breakers(identifier),
         )
 
     def find_matches(
@@ -132,12 +132,11 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
 
     def offers(self, project: str, reqs: Sequence[Dependency]) -> Iterable[Release]:
         """Yield what `fitting` lists, one by one. The first of hundreds is usually the one that is chosen."""
-        locked, others = self._in_order(project)
         is_pinned = _is_pinned(reqs)
         allows_prereleases = self.problem.options.prereleases or any(map(_asks_for_prereleases, reqs))
 
         def satisfies(release: Release) -> bool:
-            return all(self.is_satisfied_by(req, Candidate(req.use, release)) for req in reqs)
+            return all(self._meets(req, release) for req in reqs)
 
         def fits(release: Release) -> bool:
             # PEP 592 allows a yanked file where it is pinned with ==, or is locked already.
@@ -148,20 +147,26 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
             finals = (r for r in others if r.source is source and not r.version.is_prerelease)
             return any(r.source is source and satisfies(r) for r in locked) or any(map(fits, finals))
 
-        yield from filter(satisfies, locked)
+        yield from filter(satisfies, first := self._locked_file(project))
+        locked, others = self._in_order(project)
+        yield from (release for release in locked if release not in first and satisfies(release))
         for release in filter(fits, others):
             # Pre-releases count where an index has nothing else that fits.
             if allows_prereleases or not release.version.is_prerelease or not has_final(release.source):
                 yield release
 
+    def _find_locked_file(self, project: str) -> list[Release]:
+        pin = self.preferred.get(project)
+        found = self.finder.named(project, pin.filename) if pin else []
+        return [release for release in found if pin and str(release.version) == pin.version]
+
     def _order(self, project: str) -> tuple[list[Release], list[Release]]:
-        """Return the files of a project's locked version, with the locked file first, and then the others."""
+        """Return the files of a project's locked version, and then the others."""
         releases = self._ranked(project)
         if not (pin := self.preferred.get(project)):
             return [], releases
         is_locked = [str(release.version) == pin.version for release in releases]
-        locked = sorted(compress(releases, is_locked), key=lambda r: r.file.filename != pin.filename)
-        return locked, list(compress(releases, map(not_, is_locked)))
+        return list(compress(releases, is_locked)), list(compress(releases, map(not_, is_locked)))
 
     def _ranked(self, project: str) -> list[Release]:
         """List a project's releases, with those that suit TensorFlow first within each index."""
@@ -180,8 +185,9 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
 
     def _require_dates(self, project: str, reqs: list[Dependency]) -> None:
         """Raise `ConflictError` if `as_of` applies, and the main index dates none of the files."""
-        cutoff, releases = next((req.cutoff for req in reqs if req.cutoff), None), self.finder.of(project)
-        if cutoff and releases and not any(r.file.uploaded or r.source.name for r in releases):
+        cutoff = next((req.cutoff for req in reqs if req.cutoff), None)
+        releases = self.finder.of(project) if cutoff else []
+        if releases and not any(r.file.uploaded or r.source.name for r in releases):
             message = (
                 f"{project} is wanted as of {cutoff}, but {releases[0].source.index.label} gives no upload "
                 "dates, as is usual for an index that serves only HTML"
@@ -209,10 +215,12 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         """Return whether a candidate meets a requirement's bounds and date, and the catalog's rules."""
-        req, release = requirement, candidate.release
-        if release is None:
+        if candidate.release is None:
             version = self.problem.supplied[candidate.use.project].version
-            return version is None or req.specifier.contains(version, prereleases=True)
+            return version is None or requirement.specifier.contains(version, prereleases=True)
+        return self._meets(requirement, candidate.release)
+
+    def _check(self, req: Dependency, release: Release) -> bool:
         return (
             req.exactly in (None, release)
             and req.specifier.contains(release.version, prereleases=True)
@@ -280,9 +288,14 @@ class Provider(resolvelib.AbstractProvider[Dependency, Candidate, Identifier]):
 
         This runs in a thread, so it changes nothing that the solver's choices depend on.
         """
+
+        def in_order() -> Iterator[Release]:
+            yield from self._locked_file(project)
+            yield from chain(*self._in_order(project))
+
         likely = (
             release
-            for release in chain(*self._in_order(project))
+            for release in in_order()
             if all(req.specifier.contains(release.version, prereleases=False) for req in reqs)
             and all(is_in_time(release, req) for req in reqs)
         )
@@ -299,10 +312,15 @@ def is_in_time(release: Release, req: Dependency) -> bool:
     return release.file.uploaded <= req.cutoff if release.file.uploaded else release.source.name is not None
 
 
+@cache
+def _tie_breakers(identifier: Identifier) -> tuple[bool, str]:
+    return identifier == Identifier(identifier.project), str(identifier)
+
+
 def _asks_for_prereleases(req: Dependency) -> bool:
     """Return whether a bound names a pre-release. "<3.0dev" is written to keep them out, so it does not."""
     return any(bound.prereleases for bound in req.specifier if bound.operator != "<")
 
 
 def _is_pinned(reqs: Sequence[Dependency]) -> bool:
-    return any(req.exactly or is_exact(req.specifier) for req in reqs)
+    return any(req.is_pinned for req in reqs)
