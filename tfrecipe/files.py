@@ -156,11 +156,15 @@ def contains(path: Path, wanted: bytes) -> bool:
     return any(wanted in block for block in overlapping_blocks(path, len(wanted)))
 
 
-def reset_times(root: Path) -> None:
-    """Set the access and modification times of a whole tree to `EPOCH`."""
-    for _, entry in walk(root):
+def reset_times(root: Path) -> list[str]:
+    """Set the access and modification times of a whole tree to `EPOCH`, and list the symlinks in it."""
+    links = []
+    for name, entry in walk(root):
         os.utime(entry.path, (EPOCH, EPOCH), follow_symlinks=False)
+        if entry.is_symlink():
+            links.append(name)
     os.utime(root, (EPOCH, EPOCH))
+    return links
 
 
 def temporary_name(path: Path) -> Path:

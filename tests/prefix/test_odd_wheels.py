@@ -1,8 +1,10 @@
 """Wheels that break the specification, and that pip installs all the same."""
 
+import os
+
 import pytest
 
-from tests.support.archives import sha256, zip_of
+from tests.support.archives import Program, sha256, zip_of
 from tests.support.registries import wheel
 from tfrecipe.prefix.clashes import wheel_claims
 from tfrecipe.prefix.wheels import installed_wheel
@@ -22,6 +24,17 @@ def installed(yard, files):
     ).path
     found = (str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
     return {name for name in found if ".dist-info" not in name}
+
+
+@pytest.mark.parametrize("umask", [0o000, 0o022, 0o077])
+def test_the_umask_does_not_decide_the_modes(yard, umask):
+    before = os.umask(umask)
+    try:
+        installed(yard, {"a/plain": "", "a/program": Program("")})
+    finally:
+        os.umask(before)
+    files = yard.store.home.glob(f"entries/*/out/{SITE}/a/*")
+    assert {file.name: file.stat().st_mode & 0o777 for file in files} == {"plain": 0o444, "program": 0o555}
 
 
 @pytest.mark.parametrize("record", [None, "x,y,z.txt,,\n", "x.py,nonsense,many\n", "gone.py,,\n\n"])

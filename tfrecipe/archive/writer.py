@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -53,7 +54,7 @@ class TreeWriter:
 
     def write(self, name: str, blocks: Iterable[bytes | memoryview], executable: bool) -> None:
         """Write a file from blocks, replacing any file or link of that name."""
-        descriptor = self._create(name)
+        descriptor = self._create(name, executable)
         try:
             for block in blocks:
                 write_all(descriptor, block)
@@ -61,11 +62,11 @@ class TreeWriter:
         finally:
             os.close(descriptor)
 
-    def _create(self, name: str) -> int:
+    def _create(self, name: str, executable: bool) -> int:
         try:
-            return os.open(self.locate(name), _NEW_FILE, 0o600)
+            return os.open(self.locate(name), _NEW_FILE, self.MODES[executable])
         except FileExistsError:
-            return os.open(self._vacated(name), _NEW_FILE, 0o600)
+            return os.open(self._vacated(name), _NEW_FILE, self.MODES[executable])
 
     def symlink(self, name: str, target: str) -> None:
         """Create a symbolic link, replacing any file or link of that name."""
@@ -108,6 +109,12 @@ class TreeWriter:
     def _folder(self, name: str) -> str:
         if path := self._plain.get(name):
             return path
+        # Most new folders are right inside a known one, and then no link has to be looked for.
+        if parent := self._plain.get(name.rpartition("/")[0]):
+            with suppress(FileExistsError):
+                self._make_folder(path := f"{parent}/{name.rpartition('/')[2]}")
+                self._plain[name] = path
+                return path
         parts = followed_by(self._link_target, name)
         path = self._make_folders(parts)
         self._plain["/".join(parts)] = path
@@ -122,10 +129,13 @@ class TreeWriter:
             self._make_folders(parts[:-1])
             if os.path.lexists(path):
                 self._clear_for_folder(path)
-            os.mkdir(path)
-            self._folders_made += 1
-            check_entries(self._folders_made)
+            self._make_folder(path)
         return path
+
+    def _make_folder(self, path: str) -> None:
+        os.mkdir(path)
+        self._folders_made += 1
+        check_entries(self._folders_made)
 
     def _clear_for_folder(self, path: str) -> None:
         raise UnsafePathError(f"{os.path.relpath(path, self.root)} is both a file and a folder")

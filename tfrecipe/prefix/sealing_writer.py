@@ -1,6 +1,7 @@
 """Build the manifest of an archive's files while they are written, which saves reading them all again."""
 
 import os
+import stat
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,12 +44,13 @@ class SealingWriter(TreeWriter):
 
     def write_now(self, name: str, blocks: Iterable[bytes | memoryview], executable: bool) -> Sealed:
         """Write a file as `write` does, and return its item and size."""
-        return self._fill(self._create(name), blocks, executable)
+        return self._fill(self._create(name, executable), blocks, executable)
 
     def write_later(self, name: str, blocks: Iterable[bytes], executable: bool) -> Future[Sealed]:
         """Create a file now, and fill it in another thread. Call `close` afterwards."""
         self._wait(leaving=_MOST_WAITING)
-        self._waiting.append(self._background.submit(self._fill, self._create(name), blocks, executable))
+        descriptor = self._create(name, executable)
+        self._waiting.append(self._background.submit(self._fill, descriptor, blocks, executable))
         return self._waiting[-1]
 
     def close(self) -> None:
@@ -61,8 +63,9 @@ class SealingWriter(TreeWriter):
             for block in blocks:
                 write_all(descriptor, scan.passed(block))
                 behind.grew(len(block))
-            os.fchmod(descriptor, self.MODES[executable])
-            written = os.fstat(descriptor)
+            # Only an unusual umask has changed the mode that the file was created with.
+            if stat.S_IMODE((written := os.fstat(descriptor)).st_mode) != self.MODES[executable]:
+                os.fchmod(descriptor, self.MODES[executable])
         finally:
             os.close(descriptor)
         item = self._known[written.st_ino] = scan.item(executable)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrecipe.catalog.roles import NVIDIA_ROLES
-from tfrecipe.files import reset_times, walk
+from tfrecipe.files import reset_times
 from tfrecipe.lockfile.model import Node
 from tfrecipe.lockfile.pins import CondaPin, FilePin, GitPin, Pin, PypiPin
 from tfrecipe.prefix.nvidia import apply_update, normalize_nvidia_tree
@@ -77,10 +77,8 @@ def unpack_source(placement: UnpackTarget, context: Context) -> None:
             url.lay_out_file(update, tree, context)
             apply_update(tree, root, node.role, update.filename)
     apply_patches([patch for patch in node.patches if not patch.external], root, context)
+    # Packages bring their own times, which their bytecode and Bazel depend on.
+    links = [] if isinstance(node.source, CondaPin | PypiPin) else reset_times(root)
     # A folder's links are checked when it is locked. NVIDIA's lead to where its installer would put things.
     if isinstance(node.source, FilePin | GitPin) and node.role not in NVIDIA_ROLES:
-        names = (name for name, entry in walk(root) if entry.is_symlink())
-        warn_of_outward_links(f"the source of {placement.name}", root, names, context.reporter)
-    # Packages bring their own times, which their bytecode and Bazel depend on.
-    if not isinstance(node.source, CondaPin | PypiPin):
-        reset_times(root)
+        warn_of_outward_links(f"the source of {placement.name}", root, links, context.reporter)
