@@ -35,22 +35,20 @@ def seal(root: Path, known: Mapping[int, Item]) -> Manifest:
     `known` holds, by inode, files that are sealed already; those are not read again.
     """
     manifest: Manifest = {}
-    root.chmod(0o755)
+    root.chmod(0o555)
     for name, entry in walk(root):
         if entry.is_symlink():
             target = os.readlink(entry.path)
             manifest[name] = Item(LINK, target, DEPS in target)
         elif entry.is_dir():
-            os.chmod(entry.path, 0o755)
+            os.chmod(entry.path, 0o555)
             manifest[name] = Item(FOLDER)
         elif entry.is_file():
             manifest[name] = known.get(entry.inode()) or _seal_file(entry)
         else:
+            os.chmod(folder := os.path.dirname(entry.path), 0o755)
             os.unlink(entry.path)
-    for name, item in manifest.items():
-        if item.kind == FOLDER:
-            os.chmod(f"{root}/{name}", 0o555)
-    root.chmod(0o555)
+            os.chmod(folder, 0o555)
     return manifest
 
 
