@@ -13,8 +13,8 @@ from tfrecipe.errors import StoppedError
 
 FETCH, PREPARE, UNPACK, BUILD, LONG_BUILD = "fetch", "prepare", "unpack", "build", "long build"
 _FETCHES_AT_ONCE = 6
-# One for each core, within these bounds: one may wait for the disk, and each may take a process's memory.
-_FEWEST_PREPARATIONS, _MOST_PREPARATIONS = 2, 4
+# Each may take a process of 40 to 60 MB. With more, an install of TensorFlow needs over 300 MB in all.
+_PREPARATIONS_AT_ONCE = 2
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -37,8 +37,7 @@ class Scheduler:
     def __init__(self, jobs: Sequence[Job], cores: int, memory: int) -> None:
         """Take jobs that are listed after their dependencies. Earlier jobs start first."""
         self._cores, self._free_cores, self._free_memory = cores, cores, memory
-        preparations = min(max(cores, _FEWEST_PREPARATIONS), _MOST_PREPARATIONS)
-        self._slots = {FETCH: _FETCHES_AT_ONCE, PREPARE: preparations, UNPACK: cores}
+        self._slots = {FETCH: _FETCHES_AT_ONCE, PREPARE: _PREPARATIONS_AT_ONCE, UNPACK: cores}
         self._ready: dict[str, list[tuple[int, Job]]] = {
             lane: [] for lane in (FETCH, PREPARE, UNPACK, BUILD, LONG_BUILD)
         }
@@ -62,7 +61,7 @@ class Scheduler:
         failures: list[BaseException] = []
         running: dict[Future[object], tuple[Job, int]] = {}
         finished: queue.SimpleQueue[Future[object]] = queue.SimpleQueue()
-        with ThreadPoolExecutor(_FETCHES_AT_ONCE + _MOST_PREPARATIONS + 2 * self._cores) as pool:
+        with ThreadPoolExecutor(_FETCHES_AT_ONCE + _PREPARATIONS_AT_ONCE + 2 * self._cores) as pool:
             try:
                 while True:
                     while not failures and (started := self._next()):
