@@ -21,6 +21,17 @@ def test_the_closure_is_for_the_recipes_python(lab, pypi):
     assert "127.0.0.1" not in lab.lock_text()
 
 
+def test_adding_a_package_notices_locked_files_that_were_yanked_or_removed(lab, pypi):
+    for name, version in (("yanked", "1"), ("removed", "1"), ("removed", "2"), ("new", "1")):
+        pypi.wheel(name, version)
+    lock(lab, 'libs.pypi = ["yanked", "removed"]')
+    pypi.projects.clear()
+    pypi.wheel("yanked", "1", yanked=True)
+    pypi.wheel("removed", "1")
+    assert "is locked although it was yanked" in lab.cli("add", "new", "--lock").err
+    assert pins(lab) == {"yanked": "1", "removed": "1", "new": "1"}
+
+
 def test_a_semicolon_in_a_url_starts_no_marker(lab, pypi):
     pypi.wheel("app", "1")
     pypi.wheel("app", "2", ['lib @ https://example.invalid/lib.zip;os_name=="nt"'])

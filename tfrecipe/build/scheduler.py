@@ -13,7 +13,7 @@ from tfrecipe.errors import StoppedError
 
 FETCH, PREPARE, UNPACK, BUILD, LONG_BUILD = "fetch", "prepare", "unpack", "build", "long build"
 _FETCHES_AT_ONCE = 6
-# Each may take a process of 40 to 60 MB. With more, an install of TensorFlow needs over 300 MB in all.
+# Each may take a process of 40 to 60 MB. With four, an install of TensorFlow needs over 300 MB in all.
 _PREPARATIONS_AT_ONCE = 2
 
 

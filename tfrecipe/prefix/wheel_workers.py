@@ -19,7 +19,7 @@ from tfrecipe.prefix.wheels import installed_wheel, wheel_entry
 from tfrecipe.reporter import Reporter
 from tfrecipe.store.store import Entry, Store
 
-# A smaller wheel is installed in less time than a worker takes to start.
+# A smaller wheel is not worth starting a process for.
 LARGE_WHEEL = 1 << 20
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 

@@ -77,7 +77,7 @@ class PackageFinder:
             ranks = [rank for rank, suffix in enumerate(SDIST_SUFFIXES) if filename.endswith(suffix)]
         if not ranks:
             return None
-        is_listed = not (self._hashes and refusing_line(self._hashes, release.project, release.file.sha256))
+        is_listed = not refusing_line(self._hashes, release.project, release.file.sha256)
         return (
             is_listed,
             not release.file.yanked,
